@@ -1,0 +1,96 @@
+//! The tests that every streambind binder must pass, against its real broker.
+//!
+//! Implement [`Fixture`], and name it to [`suite!`] in a test file:
+//!
+//! ```
+//! use streambind::{App, AppBuilder, binder::async_trait, memory::Broker};
+//! use streambind_conformance::Fixture;
+//!
+//! struct Memory(Broker);
+//!
+//! #[async_trait]
+//! impl Fixture for Memory {
+//!     fn builder(&self) -> AppBuilder {
+//!         App::builder()
+//!             .binder("memory", self.0.binder())
+//!             .default_binder("memory")
+//!             .config_yaml("streambind.memory.binder.drain-on-shutdown: false")
+//!     }
+//!
+//!     fn max_message_size(&self) -> usize {
+//!         16 << 20
+//!     }
+//!
+//!     async fn disconnect(&self) {
+//!         self.0.disconnect_all();
+//!     }
+//! }
+//!
+//! streambind_conformance::suite!(Memory(Broker::new()));
+//! ```
+//!
+//! Each test makes its own fixture and uses destinations with new names, so tests can share a
+//! server and run at once.
+
+#[expect(missing_docs, reason = "each case is named for what it shows")]
+mod apps;
+mod case;
+#[expect(missing_docs, reason = "each case is named for what it shows")]
+mod interface;
+
+use streambind_runtime::{AppBuilder, binder::async_trait};
+
+/// A broker under test.
+#[async_trait]
+pub trait Fixture: Send + Sync + 'static {
+    /// A builder whose default binder is the one under test. Every app that is built from one
+    /// fixture must reach the same broker, whose queues outlive each app.
+    fn builder(&self) -> AppBuilder;
+
+    /// The size in bytes above which the broker refuses a message.
+    fn max_message_size(&self) -> usize;
+
+    /// Breaks every connection that this fixture's apps have. They must be able to connect again.
+    async fn disconnect(&self);
+
+    /// Whether the broker can tell that no queue took a message.
+    fn reports_unrouted(&self) -> bool {
+        true
+    }
+}
+
+/// Defines a `#[test]` for each case. The argument makes a [`Fixture`], and may use `.await`.
+#[macro_export]
+macro_rules! suite {
+    ($fixture:expr) => {
+        $crate::suite! { @cases $fixture;
+            a_message_arrives_as_it_was_sent
+            deliveries_keep_their_order_and_stay_within_credit
+            unsettled_messages_return_when_a_subscription_goes
+            a_settled_message_stays_settled_beside_an_unsettled_one
+            browsing_takes_nothing
+            a_lost_connection_fails_its_subscriptions_and_publishers
+            each_group_gets_every_message_and_its_members_compete
+            anonymous_subscribers_each_get_a_copy_and_miss_what_is_sent_while_away
+            a_required_group_gets_what_was_sent_before_it_started
+            a_function_keeps_order
+            a_failed_message_is_dead_lettered_intact_for_its_group_alone
+            a_requeued_message_comes_again
+            an_oversized_message_is_refused_and_its_neighbours_are_not
+            a_message_with_no_subscriber_is_confirmed
+            nothing_is_lost_when_connections_break_under_load
+            a_graceful_shutdown_under_load_causes_no_duplicates
+        }
+    };
+    (@cases $fixture:expr; $($case:ident)*) => {$(
+        #[test]
+        fn $case() {
+            $crate::__private::run(async { $fixture }, $crate::__private::$case);
+        }
+    )*};
+}
+
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::{apps::*, case::run, interface::*};
+}

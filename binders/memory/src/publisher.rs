@@ -1,0 +1,147 @@
+use std::{
+    collections::VecDeque,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use streambind_runtime::binder::{
+    self, BinderError, Confirm, Envelope, ErrorKind, Publisher, Routing, Target,
+};
+use tokio_util::sync::WaitForCancellationFutureOwned;
+
+use crate::{
+    broker::queue_name,
+    connection::{Session, closed},
+    queue::{Limit, Queue, detached},
+    settings::HEADROOM,
+};
+
+/// A message is confirmed as soon as it is in its queues.
+pub(crate) struct MemoryPublisher {
+    session: Arc<Session>,
+    ended: Pin<Box<WaitForCancellationFutureOwned>>,
+    kind: Kind,
+    queues: Vec<Arc<Queue>>,
+    limit: Limit,
+    /// The index of the queue that last had no room.
+    full: usize,
+    confirms: VecDeque<Confirm>,
+}
+
+enum Kind {
+    Destination {
+        name: String,
+        /// The topology from which `queues` was read.
+        version: Option<u64>,
+        recorder: Option<Arc<Queue>>,
+    },
+    DeadLetters,
+    Unrouted,
+}
+
+impl MemoryPublisher {
+    pub(crate) fn new(session: Arc<Session>, target: &Target) -> Self {
+        let declare = |queue| vec![session.broker.declare(&queue_name(queue))];
+        let (kind, queues, room) = match target {
+            Target::Destination { name, feedback, .. } => {
+                let kind = Kind::Destination {
+                    name: name.clone(),
+                    version: None,
+                    recorder: session.broker.recorder(name),
+                };
+                (kind, Vec::new(), if *feedback { HEADROOM } else { 1 })
+            }
+            Target::DeadLetters(source) => {
+                (Kind::DeadLetters, declare(binder::Queue::DeadLetters(source)), HEADROOM)
+            }
+            Target::Unrouted(name) => (Kind::Unrouted, declare(binder::Queue::Unrouted(name)), 1),
+        };
+        let limit = Limit {
+            messages: session.settings.queue_capacity.0.saturating_mul(room),
+            bytes: session.settings.queue_capacity_bytes.0.saturating_mul(room),
+        };
+        let ended = Box::pin(session.ended.clone().cancelled_owned());
+        Self { session, ended, kind, queues, limit, full: 0, confirms: VecDeque::new() }
+    }
+
+    /// An error is the index of a full queue.
+    #[inline]
+    fn deliver(&mut self, cx: &Context<'_>, messages: &[Envelope]) -> Result<Confirm, usize> {
+        let broker = &self.session.broker;
+        let routed = |count| Confirm { count, result: Ok(Routing::Routed) };
+        match &mut self.kind {
+            Kind::Destination { name, version, recorder } => {
+                let largest = self.session.settings.max_message_size.0;
+                let fitting =
+                    messages.iter().take_while(|message| message.size() <= largest).count();
+                if fitting == 0 {
+                    return Ok(too_large(&messages[0], largest));
+                }
+                let current = Some(broker.version());
+                if *version != current {
+                    (*version, self.queues) = (current, broker.routes(name));
+                }
+                let count = Queue::offer(&self.queues, &messages[..fitting], self.limit, cx)?;
+                match recorder {
+                    Some(recorder) => recorder.keep(&messages[..count], broker.now()),
+                    None if self.queues.is_empty() => {
+                        return Ok(Confirm { count, result: Ok(Routing::Unrouted) });
+                    }
+                    None => {}
+                }
+                Ok(routed(count))
+            }
+            Kind::DeadLetters => {
+                Queue::offer(&self.queues, &[detached(&messages[0])], self.limit, cx).map(routed)
+            }
+            Kind::Unrouted => {
+                let now = broker.now();
+                broker.sweep(now);
+                self.queues[0].keep(messages, now);
+                Ok(routed(messages.len()))
+            }
+        }
+    }
+}
+
+impl Publisher for MemoryPublisher {
+    fn poll_publish(
+        &mut self,
+        cx: &mut Context<'_>,
+        messages: &[Envelope],
+    ) -> Poll<Result<usize, BinderError>> {
+        self.session.check()?;
+        match self.deliver(cx, messages) {
+            Ok(confirm) => {
+                let count = confirm.count;
+                self.confirms.push_back(confirm);
+                Poll::Ready(Ok(count))
+            }
+            Err(full) => {
+                self.full = full;
+                self.ended.as_mut().poll(cx).map(|()| Err(closed()))
+            }
+        }
+    }
+
+    fn poll_confirm(&mut self, _: &mut Context<'_>) -> Poll<Confirm> {
+        self.confirms.pop_front().map_or(Poll::Pending, Poll::Ready)
+    }
+
+    fn obstacle(&self) -> Option<String> {
+        let name = &self.queues.get(self.full)?.name;
+        Some(format!(
+            "the queue `{name}` is full; consume it, or raise `memory.binder.queue-capacity` and `queue-capacity-bytes`"
+        ))
+    }
+}
+
+#[cold]
+fn too_large(message: &Envelope, largest: usize) -> Confirm {
+    let size = message.size();
+    let why = format!(
+        "the message has {size} bytes, and `memory.binder.max-message-size` allows {largest}"
+    );
+    Confirm { count: 1, result: Err(BinderError::new(ErrorKind::Refused, why)) }
+}

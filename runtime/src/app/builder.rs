@@ -1,0 +1,110 @@
+use std::{fmt, path::PathBuf, sync::Arc};
+
+use super::{Error, RunningApp, harness::Harness, prepare::prepare, process, wiring};
+use crate::{
+    binder::Binder,
+    config::Origin,
+    function::{Function, IntoFunction, States},
+};
+
+/// A set of functions, bound by a configuration.
+///
+/// ```no_run
+/// # async fn main_() -> Result<(), streambind::Error> {
+/// streambind::App::builder().run().await
+/// # }
+/// ```
+#[derive(Debug)]
+pub enum App {}
+
+impl App {
+    /// An app with every annotated function in the program, and the `application.yml` that it
+    /// finds in the working directory, `config/` or `config/*/`.
+    pub fn builder() -> AppBuilder {
+        AppBuilder {
+            states: States::default(),
+            origins: Vec::new(),
+            default_binder: None,
+            functions: None,
+            binders: Vec::new(),
+            harness: Harness::default(),
+        }
+    }
+}
+
+pub(super) type BinderFactory = Arc<dyn Fn() -> Box<dyn Binder> + Send + Sync>;
+
+/// Collects what an app is made of. Nothing is read or checked until it starts.
+#[must_use = "call `run` or `start`"]
+pub struct AppBuilder {
+    pub(super) states: States,
+    pub(super) origins: Vec<Origin>,
+    pub(super) default_binder: Option<String>,
+    /// `None` to discover them. An error names a function that has no attribute.
+    pub(super) functions: Option<Vec<Result<Function, &'static str>>>,
+    pub(super) binders: Vec<(String, BinderFactory)>,
+    pub(super) harness: Harness,
+}
+
+impl AppBuilder {
+    /// Shares a value with each function that takes `State<T>`. There is one for each type.
+    pub fn state<T: Clone + Send + Sync + 'static>(mut self, value: T) -> Self {
+        self.states.insert(value);
+        self
+    }
+
+    /// Reads this YAML file, and searches for none. A later file or text overrides an earlier.
+    pub fn config_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.origins.push(Origin::File(path.into()));
+        self
+    }
+
+    /// Reads this YAML text, and searches for no file. A later file or text overrides an earlier.
+    pub fn config_yaml(mut self, text: impl Into<String>) -> Self {
+        self.origins.push(Origin::Yaml(text.into()));
+        self
+    }
+
+    /// The binder to use where the configuration has no `default-binder`.
+    pub fn default_binder(mut self, name: impl Into<String>) -> Self {
+        self.default_binder = Some(name.into());
+        self
+    }
+
+    /// Adds an annotated function or a [`Function`]. The app then has only those that are added.
+    pub fn function<Marker>(mut self, function: impl IntoFunction<Marker>) -> Self {
+        self.functions.get_or_insert_default().push(function.into_function());
+        self
+    }
+
+    /// Makes `binder` the binder type `name` in this app, in place of any other of that name.
+    pub fn binder(mut self, name: impl Into<String>, binder: impl Binder + Clone) -> Self {
+        self.binders.push((name.into(), Arc::new(move || Box::new(binder.clone()))));
+        self
+    }
+
+    /// Starts the app, and resolves once every binding is connected. Installs nothing global.
+    ///
+    /// If the future is dropped, whatever has started shuts down.
+    pub async fn start(self) -> Result<RunningApp, Error> {
+        let app = self.launch()?;
+        app.started().await?;
+        Ok(app)
+    }
+
+    /// Runs the app until SIGINT or SIGTERM, and then shuts it down; a second signal ends it at
+    /// once. Logs go to standard error unless a `tracing` subscriber is set.
+    pub async fn run(self) -> Result<(), Error> {
+        process::run(self).await
+    }
+
+    pub(super) fn launch(self) -> Result<RunningApp, Error> {
+        Ok(wiring::launch(prepare(self)?))
+    }
+}
+
+impl fmt::Debug for AppBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AppBuilder").finish_non_exhaustive()
+    }
+}

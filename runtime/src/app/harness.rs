@@ -1,0 +1,87 @@
+//! What the test kit and the conformance suite need of the runtime.
+
+use std::sync::Arc;
+
+use super::{AppBuilder, RunningApp};
+use crate::{
+    binder::{Binder, BinderError, Connection, Envelope, Source},
+    config::{Origin, relaxed_name},
+    function::{Ack, AckCell, Decision},
+    message::{CONTENT_TYPE, Message},
+};
+
+#[derive(Default)]
+pub(super) struct Harness {
+    pub(super) only_binder: Option<String>,
+    pub(super) overrides: Option<Origin>,
+    pub(super) skips_back_off: bool,
+    pub(super) any_name_is_a_destination: bool,
+}
+
+/// Puts every binding on `binder`, lays `overrides` over the configuration, and waits out no
+/// back-off.
+pub fn under_test(
+    builder: AppBuilder,
+    name: &str,
+    binder: impl Binder + Clone,
+    overrides: &str,
+) -> AppBuilder {
+    let mut builder = builder.binder(name, binder);
+    builder.harness.only_binder = Some(name.to_owned());
+    builder.harness.overrides = Some(Origin::Yaml(overrides.to_owned()));
+    builder.harness.skips_back_off = true;
+    builder
+}
+
+/// An app with no functions and no configuration, whose bridge takes any name.
+pub fn bridge_only() -> AppBuilder {
+    let mut builder = super::App::builder().config_yaml("");
+    builder.functions = Some(Vec::new());
+    builder.harness.any_name_is_a_destination = true;
+    builder
+}
+
+/// Waits until every message that was sent has been dealt with.
+pub async fn idle(app: &RunningApp) {
+    app.core.quiet(|_| true).await;
+}
+
+/// What the input `binding` consumes.
+pub fn sources<'a>(app: &'a RunningApp, binding: &str) -> Vec<&'a Source> {
+    let sources = app.core.containers.iter().map(|container| container.source());
+    sources.filter(|source| relaxed_name(&source.binding) == relaxed_name(binding)).collect()
+}
+
+/// The destination of the binding `name`, or else `name`.
+pub fn destination<'a>(app: &'a RunningApp, name: &'a str) -> &'a str {
+    let mut outputs = app.core.registry.bound.iter().map(|output| output.plan());
+    match outputs.find(|plan| relaxed_name(&plan.binding) == relaxed_name(name)) {
+        Some(plan) => &plan.destination,
+        None => sources(app, name).first().map_or(name, |source| &source.destination),
+    }
+}
+
+/// The connection of the app's first binder.
+pub async fn connection(app: &RunningApp) -> Result<Arc<dyn Connection>, BinderError> {
+    app.core.links[0].connected().await
+}
+
+/// The app's first binder.
+pub fn binder(app: &RunningApp) -> &dyn Binder {
+    &*app.core.links[0].binder
+}
+
+/// Decodes an envelope as a handler would.
+pub fn decode<T: serde::de::DeserializeOwned + 'static>(
+    envelope: &Envelope,
+) -> Result<Message<T>, String> {
+    let content_type = envelope.headers.get_str(CONTENT_TYPE).unwrap_or("application/json");
+    let payload = crate::codec::decode(envelope.payload.as_ref(), content_type);
+    Ok(Message::received(payload.map_err(|error| error.to_string())?, envelope, 1, false))
+}
+
+/// An `Ack` that belongs to no message, and a way to learn what was done with it.
+pub fn ack() -> (Ack, impl Fn() -> Option<Decision> + Send + Sync) {
+    let cell = Arc::<AckCell>::default();
+    (Ack::new(cell.clone()), move || cell.decision())
+}

@@ -1,0 +1,17 @@
+//! Wiring, supervision and shutdown.
+
+mod builder;
+mod error;
+mod feedback;
+pub(crate) mod harness;
+mod leftovers;
+mod prepare;
+mod process;
+mod running;
+mod shutdown;
+mod summary;
+mod wiring;
+
+pub use builder::{App, AppBuilder};
+pub use error::Error;
+pub use running::RunningApp;

@@ -1,0 +1,87 @@
+//! Everything that can be checked before a connection is made.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use super::{AppBuilder, builder::BinderFactory};
+use crate::{
+    binder::{Binder, BinderType},
+    config::{self, ConfigError, Fault, Plan, Properties, Reader, Recoverer, Schema, Wishes},
+    function::{Function, States, registry},
+};
+
+pub(super) struct Prepared {
+    pub(super) plan: Plan,
+    /// As in [`Plan::binders`].
+    pub(super) binders: Vec<Box<dyn Binder>>,
+    pub(super) functions: Vec<Function>,
+    pub(super) states: Arc<States>,
+    pub(super) any_name_is_a_destination: bool,
+}
+
+pub(super) fn prepare(builder: AppBuilder) -> Result<Prepared, ConfigError> {
+    let reader =
+        Reader::new(Properties::load(&builder.origins, builder.harness.overrides.as_ref())?);
+    let functions = functions(builder.functions, &reader);
+    let registered = inventory::iter::<BinderType>()
+        .map(|ty| (ty.name.to_owned(), Arc::new(ty.create) as BinderFactory));
+    let types: BTreeMap<_, _> = registered.chain(builder.binders).collect();
+
+    let mut schema = Schema::default();
+    types.values().for_each(|create| create().declare_keys(&mut schema));
+    let wishes = Wishes {
+        functions: &functions.iter().map(Function::signature).collect::<Vec<_>>(),
+        binder_types: &types.keys().map(String::as_str).collect::<Vec<_>>(),
+        default_binder: builder.default_binder.as_deref(),
+        only_binder: builder.harness.only_binder.as_deref(),
+    };
+    let mut plan = config::resolve(&reader, &wishes, &mut schema);
+    let binders = plan.binders.iter().map(|plan| {
+        let mut binder = types[&plan.type_name]();
+        binder.configure(&config::binder_section(&reader, &plan.name));
+        binder
+    });
+    let binders = binders.collect();
+    for function in used(&plan) {
+        functions[function]
+            .faults(&builder.states)
+            .into_iter()
+            .for_each(|fault| reader.fail(Fault::new(fault)));
+    }
+    schema.check(&reader);
+    reader.finish()?;
+
+    if builder.harness.skips_back_off {
+        let inputs = plan.functions.iter_mut().flat_map(|function| &mut function.inputs);
+        inputs.for_each(|input| input.back_off.max = Duration::ZERO);
+    }
+    let any_name_is_a_destination = builder.harness.any_name_is_a_destination;
+    Ok(Prepared {
+        plan,
+        binders,
+        functions,
+        states: Arc::new(builder.states),
+        any_name_is_a_destination,
+    })
+}
+
+fn functions(selected: Option<Vec<Result<Function, &str>>>, reader: &Reader) -> Vec<Function> {
+    let Some(selected) = selected else { return registry::discover() };
+    let report = |name| {
+        reader.fail(Fault::new(format!(
+            "`{name}` has no `#[supplier]`, `#[function]` or `#[consumer]`; add one, or wrap a \
+             closure in a `Function`"
+        )));
+    };
+    selected.into_iter().filter_map(|function| function.map_err(report).ok()).collect()
+}
+
+/// The functions that the plan will call.
+fn used(plan: &Plan) -> impl Iterator<Item = usize> {
+    plan.functions.iter().flat_map(|function| {
+        let recoverer = function.inputs.first().and_then(|input| match input.recoverer {
+            Recoverer::Function(_, index) => Some(index),
+            _ => None,
+        });
+        recoverer.into_iter().chain([function.function])
+    })
+}

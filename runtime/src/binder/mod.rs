@@ -1,0 +1,116 @@
+//! The interface that a broker implements.
+//!
+//! A binder moves messages and reports what the broker said. It never retries, reconnects,
+//! reorders or acknowledges on its own: the runtime does those, alike for every broker.
+//!
+//! A [`Binder`] reads its settings and opens a [`Connection`]. That gives a [`Subscription`] for
+//! each input and a [`Publisher`] for each output, and both move whatever is ready in one call.
+//! `streambind-conformance` tests the obligations stated here.
+
+mod error;
+mod publisher;
+mod subscription;
+mod topology;
+
+use std::sync::Arc;
+
+pub use async_trait::async_trait;
+pub use error::{BinderError, ErrorKind};
+pub use publisher::{Confirm, Publisher, Routing};
+pub use subscription::{Credit, Delivery, Disposition, Settlement, Subscription};
+pub use topology::{Group, Queue, Source, Target};
+
+use crate::message::Headers;
+pub use crate::{
+    config::{ByteSize, Count, FromSetting, Key, Schema, Section, Settings},
+    message::Envelope,
+    register_binder, settings,
+};
+
+/// One configured broker. Everything but [`connect`](Self::connect) works without a server.
+#[async_trait]
+pub trait Binder: Send + Sync + 'static {
+    /// Declares this type's keys, so that they count as known and misspellings find them.
+    fn declare_keys(&self, _schema: &mut Schema) {}
+
+    /// Reads the settings, once, before any other call. `settings` is the tree below
+    /// `streambind`, with this binder's `environment` laid over it.
+    fn configure(&mut self, _settings: &Section<'_>) {}
+
+    /// What the broker can do.
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::default()
+    }
+
+    /// The broker's name for a queue.
+    fn queue_name(&self, queue: Queue<'_>) -> String;
+
+    /// Adds the headers by which this broker's dead letters say where they came from.
+    fn describe_origin(&self, _source: &Source, _headers: &mut Headers) {}
+
+    /// Makes one attempt to connect, with a time limit. `attempt` counts from 0 since the last
+    /// connection; with several addresses, take the one at `attempt % addresses.len()`.
+    ///
+    /// Dropping the future abandons the attempt.
+    async fn connect(&self, attempt: u32) -> Result<Arc<dyn Connection>, BinderError>;
+}
+
+/// What a broker can do.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Capabilities {
+    /// Its queues end with the process, so shutdown works through them first.
+    pub volatile: bool,
+    /// It keeps a position in each lane, not a state for each message. The runtime then sends
+    /// only [`Disposition::Ack`], in each lane's order, and redelivers requeued messages itself.
+    pub settles_in_order: bool,
+}
+
+/// A live connection. Once it is lost the runtime opens another, and provisions again.
+#[async_trait]
+pub trait Connection: Send + Sync + 'static {
+    /// Creates what `source` needs to collect messages from now on. Doing it twice is harmless.
+    async fn provision(&self, source: &Source) -> Result<(), BinderError>;
+
+    /// Starts to consume a provisioned source.
+    async fn subscribe(&self, source: &Source) -> Result<Box<dyn Subscription>, BinderError>;
+
+    /// Creates what `target` needs, and a publisher to it.
+    async fn publisher(&self, target: &Target) -> Result<Box<dyn Publisher>, BinderError>;
+
+    /// How many messages wait in a queue, undelivered. A queue that does not exist has none.
+    async fn depth(&self, queue: Queue<'_>) -> Result<u64, BinderError>;
+
+    /// The oldest messages that wait in a queue, which stays as it is.
+    async fn browse(&self, queue: Queue<'_>, limit: usize) -> Result<Vec<Envelope>, BinderError>;
+
+    /// Resolves with the cause when the connection is lost. By then, or soon after, each of its
+    /// subscriptions and publishers must fail too.
+    async fn lost(&self) -> BinderError;
+
+    /// Closes the connection. Unsettled messages return, and anonymous queues go.
+    async fn close(&self) -> Result<(), BinderError>;
+}
+
+/// A binder type that every app in the program can use. See [`register_binder!`].
+#[doc(hidden)]
+pub struct BinderType {
+    pub name: &'static str,
+    pub create: fn() -> Box<dyn Binder>,
+}
+
+inventory::collect!(BinderType);
+
+/// Makes a [`Binder`] that is also `Default` available to every app in the program, under the
+/// name that `default-binder` and `binders.<name>.type` use: `register_binder!("pigeon", Loft)`.
+#[macro_export]
+macro_rules! register_binder {
+    ($name:literal, $binder:ty) => {
+        $crate::__private::inventory::submit! {
+            $crate::binder::BinderType {
+                name: $name,
+                create: || ::std::boxed::Box::new(<$binder as ::std::default::Default>::default()),
+            }
+        }
+    };
+}

@@ -1,0 +1,47 @@
+use std::task::{Context, Poll};
+
+use super::{BinderError, Envelope};
+
+/// Sends messages to one target, in order. Neither method may block, and either may be called
+/// from any task, with the one waker that it should wake.
+pub trait Publisher: Send + 'static {
+    /// Takes some first messages of a slice that is not empty, and says how many: at least one.
+    ///
+    /// `Pending` means that there is no room, and an error that the publisher is finished; both
+    /// mean that none was taken. A message that the broker will not accept is taken all the
+    /// same, and refused in its [`Confirm`].
+    fn poll_publish(
+        &mut self,
+        cx: &mut Context<'_>,
+        messages: &[Envelope],
+    ) -> Poll<Result<usize, BinderError>>;
+
+    /// The fate of the oldest taken messages that have had no confirm. Called only while there
+    /// are some, and at once after they are taken, so a broker that already knows can say so.
+    fn poll_confirm(&mut self, cx: &mut Context<'_>) -> Poll<Confirm>;
+
+    /// Why there is no progress, if the binder knows. The runtime asks after a long wait.
+    fn obstacle(&self) -> Option<String> {
+        None
+    }
+}
+
+/// The fate that some consecutive messages share.
+#[derive(Debug)]
+pub struct Confirm {
+    /// How many: at least one.
+    pub count: usize,
+    /// `Ok` only once the broker is responsible for them. After any error but
+    /// [`Refused`](super::ErrorKind::Refused), the runtime drops the publisher and sends
+    /// everything unconfirmed again on a new one.
+    pub result: Result<Routing, BinderError>,
+}
+
+/// Whether a confirmed message reached a queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Routing {
+    /// It did, or the broker cannot tell.
+    Routed,
+    /// No queue took it.
+    Unrouted,
+}

@@ -1,0 +1,90 @@
+use std::{
+    ops::Range,
+    task::{Context, Poll},
+};
+
+use super::{BinderError, Envelope, async_trait};
+
+/// One consumer of a source. Its deliveries are numbered in order from 0.
+///
+/// Whatever is unsettled when it is closed, dropped or lost returns to the broker. Numbers mean
+/// nothing to another subscription, so a late ack cannot reach a new connection.
+#[async_trait]
+pub trait Subscription: Send + 'static {
+    /// Appends the deliveries that are ready, within `credit`: at least one, or else `Pending`.
+    ///
+    /// The runtime keeps calling with no credit while it is busy, so that the binder can keep
+    /// its session alive and report its loss. An error ends the subscription.
+    fn poll_receive(
+        &mut self,
+        cx: &mut Context<'_>,
+        credit: Credit,
+        deliveries: &mut Vec<Delivery>,
+    ) -> Poll<Result<(), BinderError>>;
+
+    /// Passes settlements to the broker without waiting. No delivery is settled twice. A failure
+    /// shows in the next [`poll_receive`](Self::poll_receive).
+    fn settle(&mut self, settlements: &[Settlement]);
+
+    /// Waits until the broker has every settlement, then hands back the rest.
+    async fn close(self: Box<Self>) -> Result<(), BinderError>;
+}
+
+/// How much more the runtime will take now.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Credit {
+    /// The most messages.
+    pub messages: usize,
+    /// Stop after the message that reaches this total [`size`](Envelope::size). Never 0.
+    pub bytes: usize,
+}
+
+impl Credit {
+    /// Credit for `messages` of any size.
+    pub fn new(messages: usize) -> Self {
+        Self { messages, bytes: usize::MAX }
+    }
+}
+
+/// A message from the broker.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Delivery {
+    /// The message.
+    pub envelope: Envelope,
+    /// How often it was delivered before; 1 where the broker says only that it was.
+    pub redeliveries: u32,
+    /// Its partition. Deliveries in one lane are handled in order at any concurrency.
+    pub lane: Option<u32>,
+}
+
+impl Delivery {
+    /// A delivery in no lane.
+    #[inline]
+    pub fn new(envelope: Envelope, redeliveries: u32) -> Self {
+        Self { envelope, redeliveries, lane: None }
+    }
+}
+
+/// What becomes of some consecutive deliveries.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settlement {
+    /// Their numbers.
+    pub deliveries: Range<u64>,
+    /// What becomes of them.
+    pub disposition: Disposition,
+    /// Every earlier delivery is settled, so one cumulative ack can cover these.
+    pub cumulative: bool,
+}
+
+/// What the broker is to do with a delivery.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disposition {
+    /// Remove it.
+    Ack,
+    /// Deliver it again.
+    Requeue,
+    /// Apply the broker's own dead-lettering.
+    Nack,
+}

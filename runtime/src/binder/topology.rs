@@ -1,0 +1,67 @@
+/// What an input consumes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Source {
+    /// The binding's name, under which its broker-specific settings stand.
+    pub binding: String,
+    /// The destination.
+    pub destination: String,
+    /// Who shares the messages.
+    pub group: Group,
+}
+
+impl Source {
+    /// A source for a group, or without one, for a new anonymous subscriber.
+    pub fn new(binding: &str, destination: &str, group: Option<&str>) -> Self {
+        let anonymous = || Group::Anonymous(uuid::Uuid::new_v4().simple().to_string());
+        let group = group.map_or_else(anonymous, |name| Group::Named(name.to_owned()));
+        Self { binding: binding.to_owned(), destination: destination.to_owned(), group }
+    }
+}
+
+/// Each group gets its own copy of a destination's messages.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Group {
+    /// Members compete for messages, which wait while there are none.
+    Named(String),
+    /// One subscriber, with a unique id. Its queue lasts as long as the connection.
+    Anonymous(String),
+}
+
+/// Where a publisher sends.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// Every group of a destination.
+    #[non_exhaustive]
+    Destination {
+        /// The binding's name; empty for a destination that is not a binding.
+        binding: String,
+        /// The destination.
+        name: String,
+        /// These messages can come back to their sender. A broker whose full queues block must
+        /// keep room for them that other publishers cannot fill, or the cycle would stop.
+        feedback: bool,
+    },
+    /// A source's dead-letter queue alone. It is created if need be, and drops nothing.
+    DeadLetters(Source),
+    /// The queue that keeps a destination's unrouted messages: the newest 100,000, for a day.
+    Unrouted(String),
+}
+
+impl Target {
+    /// Every group of the destination `name`.
+    pub fn destination(binding: &str, name: &str, feedback: bool) -> Self {
+        Self::Destination { binding: binding.to_owned(), name: name.to_owned(), feedback }
+    }
+}
+
+/// A place where messages wait.
+#[derive(Clone, Copy, Debug)]
+pub enum Queue<'a> {
+    /// The queue that a source consumes.
+    Input(&'a Source),
+    /// A source's dead letters. Anonymous subscribers of a destination share one such queue.
+    DeadLetters(&'a Source),
+    /// A destination's unrouted messages.
+    Unrouted(&'a str),
+}

@@ -1,0 +1,111 @@
+//! Which binder serves each binding.
+
+use super::{
+    BinderPlan, Fault, Reader, Section, Wishes,
+    fault::did_you_mean,
+    key::{BROKERS, fold},
+    settings::BinderSettings,
+};
+
+pub(super) struct Binders<'a> {
+    root: Section<'a>,
+    wishes: &'a Wishes<'a>,
+    declared: Vec<&'a str>,
+    default: Option<String>,
+    pub(super) in_use: Vec<BinderPlan>,
+}
+
+/// The configuration as the binder `name` sees it: its `environment`, over the app's.
+pub(crate) fn binder_section<'a>(reader: &'a Reader, name: &str) -> Section<'a> {
+    let binder = reader.root().at("binders").named(name);
+    let environment = binder.at("environment.streambind");
+    if binder.read::<BinderSettings>().inherit_environment {
+        environment.or(&reader.root())
+    } else {
+        environment
+    }
+}
+
+impl<'a> Binders<'a> {
+    pub(super) fn new(root: Section<'a>, wishes: &'a Wishes<'a>, default: Option<String>) -> Self {
+        let binders = root.at("binders");
+        let declared: Vec<_> = binders.children().into_iter().map(|(name, _)| name).collect();
+        let mut candidates = declared.clone();
+        candidates.retain(|name| binders.named(name).read::<BinderSettings>().default_candidate);
+        if candidates.is_empty() {
+            let mentioned =
+                |subtrees: &[&str]| subtrees.iter().any(|s| root.at(s).any_entry().is_some());
+            candidates.extend(BROKERS.iter().filter(|(_, s)| mentioned(s)).map(|(name, _)| name));
+        }
+        let only = (candidates.len() == 1).then(|| candidates[0]);
+        let default = default.or(wishes.default_binder.or(only).map(str::to_owned));
+        Self { root, wishes, declared, default, in_use: Vec::new() }
+    }
+
+    /// The binder of a destination that is not a binding, if there is a default.
+    pub(super) fn for_dynamic(&mut self, named: Option<String>) -> Option<usize> {
+        let exists = named.is_some() || self.default.is_some() || self.wishes.only_binder.is_some();
+        exists.then(|| self.for_binding(&self.root.at("default"), named))
+    }
+
+    /// An index into `in_use`; after a fault, any number.
+    pub(super) fn for_binding(&mut self, binding: &Section<'_>, named: Option<String>) -> usize {
+        if let Some(only) = self.wishes.only_binder {
+            return self.index(only, only);
+        }
+        let (name, section, key) = match (named, &self.default) {
+            (Some(name), _) => (name, binding, "binder"),
+            (None, Some(name)) => (name.clone(), &self.root, "default-binder"),
+            (None, None) => {
+                let message = format!(
+                    "no binder is chosen; set `streambind.default-binder` to one of: {}",
+                    self.names().join(", ")
+                );
+                self.root.reader().fail(Fault::new(message));
+                return 0;
+            }
+        };
+        let declaration = self.root.at("binders").named(&name);
+        let (type_name, section, key) = match declaration.get::<String>("type") {
+            Some(type_name) => (type_name, &declaration, "type"),
+            None => (name.clone(), section, key),
+        };
+        if let Some(known) = self.wishes.binder_types.iter().find(|t| fold(t) == fold(&type_name)) {
+            return self.index(&name, known);
+        }
+        let message = match BROKERS.iter().find(|(broker, _)| fold(&type_name) == *broker) {
+            Some((feature, _)) => format!(
+                "the `{feature}` binder is not compiled in; it needs streambind's cargo feature `{feature}`"
+            ),
+            None if key != "type" && declaration.any_entry().is_some() => {
+                format!("the binder `{name}` has no `type`")
+            }
+            None => {
+                let mut names = self.names();
+                names.extend(BROKERS.map(|(broker, _)| broker));
+                format!("unknown binder `{type_name}`{}", did_you_mean(&type_name, names))
+            }
+        };
+        section.fail(key, message);
+        0
+    }
+
+    fn names(&self) -> Vec<&str> {
+        self.declared.iter().chain(self.wishes.binder_types).copied().collect()
+    }
+
+    fn index(&mut self, name: &str, type_name: &str) -> usize {
+        let index = self.in_use.iter().position(|binder| fold(&binder.name) == fold(name));
+        index.unwrap_or_else(|| {
+            let own = self.root.at("binders").named(name).at("reconnect");
+            let reconnect =
+                own.or(&binder_section(self.root.reader(), name).at("reconnect")).read();
+            self.in_use.push(BinderPlan {
+                name: name.into(),
+                type_name: type_name.into(),
+                reconnect,
+            });
+            self.in_use.len() - 1
+        })
+    }
+}

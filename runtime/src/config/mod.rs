@@ -1,0 +1,36 @@
+//! From files and the environment, through typed settings, to a plan of bindings.
+
+mod binders;
+mod fault;
+mod functions;
+mod key;
+mod placeholder;
+mod plan;
+mod properties;
+mod resolve;
+mod schema;
+mod section;
+mod settings;
+mod sources;
+mod spring;
+mod value;
+mod yaml;
+
+pub(crate) use binders::binder_section;
+pub use fault::{ConfigError, Fault};
+pub(crate) use functions::{Shape, Signature};
+pub(crate) use key::{is_port_name, relaxed_name};
+pub(crate) use plan::{BackOff, BinderPlan, FunctionPlan, InputPlan, OutputPlan, Plan, Recoverer};
+pub(crate) use properties::Properties;
+pub(crate) use resolve::{Wishes, resolve};
+pub use schema::{Key, Schema, Settings};
+pub(crate) use section::Reader;
+pub use section::Section;
+pub(crate) use settings::{
+    AckMode, OnUnrouted, PollerSettings, ReconnectSettings, ShutdownSettings,
+};
+pub(crate) use sources::Origin;
+pub use value::{ByteSize, Count, FromSetting};
+
+#[cfg(test)]
+mod tests;

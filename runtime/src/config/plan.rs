@@ -1,0 +1,129 @@
+//! What the configuration resolves to, before anything connects.
+
+use std::{fmt, time::Duration};
+
+use super::{AckMode, OnUnrouted, ReconnectSettings, ShutdownSettings, settings::PollerSettings};
+
+pub(crate) struct Plan {
+    /// The binders in use. Bindings refer to them by index.
+    pub(crate) binders: Vec<BinderPlan>,
+    pub(crate) functions: Vec<FunctionPlan>,
+    /// The functions' outputs and those that only the bridge uses.
+    pub(crate) outputs: Vec<OutputPlan>,
+    /// The pattern for a destination that is not a binding, if a binder is the default.
+    pub(crate) dynamic: Option<OutputPlan>,
+    pub(crate) dynamic_cache_size: usize,
+    /// The names of the functions that are declared and not bound.
+    pub(crate) unbound: Vec<String>,
+    pub(crate) shutdown: ShutdownSettings,
+}
+
+pub(crate) struct BinderPlan {
+    pub(crate) name: String,
+    pub(crate) type_name: String,
+    pub(crate) reconnect: ReconnectSettings,
+}
+
+pub(crate) struct FunctionPlan {
+    /// Its index among the declared functions.
+    pub(crate) function: usize,
+    /// One for each destination of its input binding.
+    pub(crate) inputs: Vec<InputPlan>,
+    /// An index into [`Plan::outputs`].
+    pub(crate) output: Option<usize>,
+    /// For a supplier.
+    pub(crate) poller: Option<PollerSettings>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct InputPlan {
+    pub(crate) binding: String,
+    pub(crate) binder: usize,
+    pub(crate) destination: String,
+    pub(crate) group: Option<String>,
+    pub(crate) content_type: String,
+    pub(crate) ack_mode: AckMode,
+    pub(crate) concurrency: usize,
+    pub(crate) prefetch: Option<usize>,
+    pub(crate) max_attempts: u32,
+    pub(crate) back_off: BackOff,
+    pub(crate) default_retryable: bool,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) recoverer: Recoverer,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct OutputPlan {
+    pub(crate) binding: String,
+    pub(crate) binder: usize,
+    pub(crate) destination: String,
+    pub(crate) content_type: String,
+    pub(crate) required_groups: Vec<String>,
+    pub(crate) send_timeout: Duration,
+    pub(crate) on_unrouted: OnUnrouted,
+    pub(crate) max_in_flight: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Recoverer {
+    DeadLetter,
+    Nack,
+    Requeue,
+    Discard,
+    /// The function's name, and its index among the declared functions.
+    Function(String, usize),
+}
+
+impl Recoverer {
+    pub(super) const BUILT_IN: [(&str, Self); 4] = [
+        ("dead-letter", Self::DeadLetter),
+        ("nack", Self::Nack),
+        ("requeue", Self::Requeue),
+        ("discard", Self::Discard),
+    ];
+}
+
+impl fmt::Display for Recoverer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Function(name, _) => write!(f, "function {name}"),
+            _ => Self::BUILT_IN
+                .iter()
+                .filter(|(_, r)| r == self)
+                .try_for_each(|(name, _)| f.write_str(name)),
+        }
+    }
+}
+
+/// Waits that grow by a factor, up to a limit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct BackOff {
+    pub(crate) initial: Duration,
+    pub(crate) multiplier: f64,
+    pub(crate) max: Duration,
+}
+
+impl BackOff {
+    /// The wait after failure number `failures`, counting from 1.
+    pub(crate) fn after(&self, failures: u32) -> Duration {
+        let factor = self.multiplier.powf(f64::from(failures.saturating_sub(1))).min(f64::MAX);
+        let wait = Duration::try_from_secs_f64(self.initial.as_secs_f64() * factor);
+        wait.map_or(self.max, |wait| wait.min(self.max))
+    }
+}
+
+impl OutputPlan {
+    /// For the runtime's own copies of messages, which no binding configures.
+    pub(crate) fn internal() -> Self {
+        Self {
+            binding: String::new(),
+            binder: 0,
+            destination: String::new(),
+            content_type: String::new(),
+            required_groups: Vec::new(),
+            send_timeout: Duration::MAX,
+            on_unrouted: OnUnrouted::Fail,
+            max_in_flight: 256,
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! The keys that exist, and what to say about one that does not.
+
+use super::{
+    Properties, Reader, Section,
+    key::{self, PREFIXES, ROOT},
+    properties::Entry,
+};
+
+/// Suggestions cost a comparison with every key, and a reader wants only the first few.
+const MAX_SUGGESTIONS: usize = 100;
+
+/// One setting, as [`settings!`](crate::settings) describes it.
+#[derive(Debug)]
+pub struct Key {
+    /// The field's name.
+    pub name: &'static str,
+    /// The default as text; empty if there is none.
+    pub default: &'static str,
+    /// What it means.
+    pub doc: &'static str,
+}
+
+/// A group of settings. [`settings!`](crate::settings) implements this.
+pub trait Settings {
+    /// The keys in the group.
+    const KEYS: &'static [Key];
+
+    /// Reads each key, or its default.
+    fn read(section: &Section<'_>) -> Self;
+
+    /// The default of each key.
+    fn defaults() -> Self
+    where
+        Self: Sized,
+    {
+        Self::read(&Reader::new(Properties::default()).root())
+    }
+}
+
+/// Defines a group of settings: each field once, with its type, default and meaning.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// streambind::binder::settings! {
+///     /// Under `streambind.pigeon`.
+///     pub struct PigeonSettings {
+///         /// How long a bird may take.
+///         pub flight_timeout: Duration = "2h",
+///         /// The loft, if not the nearest.
+///         pub loft: Option<String>,
+///     }
+/// }
+/// ```
+#[macro_export]
+macro_rules! settings {
+    (
+        $(#[$meta:meta])*
+        $vis:vis struct $name:ident {
+            $($(#[doc = $doc:literal])+ $field_vis:vis $field:ident: $ty:ty $(= $default:literal)?,)*
+        }
+    ) => {
+        $(#[$meta])*
+        #[derive(Clone)]
+        $vis struct $name {
+            $($(#[doc = $doc])+ $field_vis $field: $ty,)*
+        }
+
+        impl $crate::binder::Settings for $name {
+            const KEYS: &'static [$crate::binder::Key] = &[$($crate::binder::Key {
+                name: stringify!($field),
+                default: concat!($($default)?),
+                doc: concat!($($doc),+),
+            }),*];
+
+            fn read(section: &$crate::binder::Section<'_>) -> Self {
+                Self { $($field: section.get_or(stringify!($field), concat!($($default)?))),* }
+            }
+        }
+    };
+}
+
+/// The keys that the runtime and the binders know. Paths start below `streambind`; in them `*`
+/// stands for any name, and a final `**` for anything below.
+#[derive(Default)]
+pub struct Schema {
+    patterns: Vec<Pattern>,
+}
+
+struct Pattern {
+    spelled: Vec<String>,
+    folded: Vec<String>,
+}
+
+impl Schema {
+    /// Declares a group of settings below `path`.
+    pub fn settings<S: Settings>(&mut self, path: &str) {
+        for key in S::KEYS {
+            self.key(&format!("{path}.{}", key.name.replace('_', "-")));
+        }
+    }
+
+    /// Declares one key.
+    pub fn key(&mut self, path: &str) {
+        let spelled: Vec<_> = key::segments(path).into_iter().map(str::to_owned).collect();
+        let fold =
+            |part: &String| if part.starts_with('*') { part.clone() } else { key::fold(part) };
+        self.patterns.push(Pattern { folded: spelled.iter().map(fold).collect(), spelled });
+    }
+
+    /// Reports each key in our tree that nothing declared. Call it after all reading is done.
+    pub(crate) fn check(&self, reader: &Reader) {
+        let mut suggestions = 0..MAX_SUGGESTIONS;
+        for (canonical, entry) in reader.properties.under(ROOT) {
+            let inner = key::split_environment(canonical).map_or(canonical, |(_, inner)| inner);
+            let Some(path) = key::under(inner, ROOT).map(key::segments) else { continue };
+            let is_empty = entry.text.is_empty();
+            if self.patterns.iter().any(|p| p.matches(&path) || (is_empty && p.is_below(&path))) {
+                continue;
+            }
+            let message = if self.patterns.iter().any(|pattern| pattern.is_below(&path)) {
+                "takes keys below it, not a value".to_owned()
+            } else {
+                let nearest = suggestions.next().and_then(|_| self.nearest(&path, entry));
+                nearest.map_or("unknown key".into(), |key| {
+                    format!("unknown key; did you mean `{key}`?")
+                })
+            };
+            reader.reject_unknown(entry, message);
+        }
+        let foreign: Vec<_> = self.patterns.iter().filter_map(Pattern::open_subtree).collect();
+        for (name, entry) in reader.properties.variables_under(ROOT) {
+            let is_foreign = foreign.iter().any(|subtree| name[ROOT.len()..].starts_with(subtree));
+            if !reader.has_read(entry) && !is_foreign {
+                // Only a warning: Kubernetes sets such variables for a service named like us.
+                reader.warn(entry.fault("matches no setting that is in use"));
+            }
+        }
+    }
+
+    /// The valid key that is nearest to `path`, under the prefix that the user wrote.
+    fn nearest(&self, path: &[&str], entry: &Entry) -> Option<String> {
+        let written = key::segments(&entry.key);
+        let written_at =
+            |index: usize| written.iter().rev().nth(path.len().checked_sub(index + 1)?).copied();
+        let leaf = path.last()?;
+        let whole = path.join(".");
+        let scored = self.patterns.iter().filter_map(|pattern| {
+            let parts = pattern.spelled.iter().enumerate().filter(|(_, part)| *part != "**");
+            let parts =
+                parts.map(
+                    |(i, part)| if part == "*" { written_at(i).unwrap_or("<name>") } else { part },
+                );
+            let parts: Vec<_> = parts.collect();
+            let folded: Vec<_> = parts.iter().map(|part| key::fold(part)).collect();
+            // A misplaced key keeps its last word, so that counts for most.
+            let leaf_distance = strsim::osa_distance(leaf, folded.last()?);
+            let distance = strsim::osa_distance(&whole, &folded.join("."));
+            (leaf_distance <= leaf.len() / 2 && folded.join(".") != whole)
+                .then(|| (3 * leaf_distance + distance, parts.join(".")))
+        });
+        let nearest = format!("{ROOT}.{}", scored.min()?.1);
+        if entry.is_strict() {
+            return Some(nearest);
+        }
+        let as_written = key::fold(&entry.key);
+        let prefixes = PREFIXES.iter().filter(|(_, ours)| key::under(&nearest, ours).is_some());
+        let (spring, ours) =
+            prefixes.min_by_key(|(spring, _)| !as_written.starts_with(&key::fold(spring)))?;
+        Some(nearest.replacen(ours, spring, 1))
+    }
+}
+
+impl Pattern {
+    fn matches(&self, path: &[&str]) -> bool {
+        let fits = match self.folded.last() {
+            Some(last) if last == "**" => path.len() + 1 >= self.folded.len(),
+            _ => path.len() == self.folded.len(),
+        };
+        fits && self.agrees_with(path)
+    }
+
+    fn is_below(&self, path: &[&str]) -> bool {
+        path.len() < self.folded.len() && self.agrees_with(path)
+    }
+
+    fn agrees_with(&self, path: &[&str]) -> bool {
+        self.folded.iter().zip(path).all(|(part, word)| part.starts_with('*') || part == word)
+    }
+
+    /// `name`, if the pattern is `name.**`.
+    fn open_subtree(&self) -> Option<&str> {
+        matches!(&self.folded[..], [_, last] if last == "**").then(|| self.folded[0].as_str())
+    }
+}

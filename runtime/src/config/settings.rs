@@ -1,0 +1,181 @@
+//! The runtime's own settings.
+
+use std::time::Duration;
+
+use super::{
+    Count, FromSetting, Schema,
+    value::{Limit, Multiplier},
+};
+use crate::settings;
+
+settings! {
+    /// Directly under `streambind`.
+    pub(super) struct AppSettings {
+        /// The binder of each binding that names none.
+        pub(super) default_binder: Option<String>,
+        /// How many destinations that are not bindings the bridge keeps open.
+        pub(super) dynamic_destination_cache_size: Count = "256",
+    }
+}
+
+settings! {
+    /// Under `function`.
+    pub(super) struct FunctionSettings {
+        /// The functions to bind, parted by `;`.
+        pub(super) definition: Option<String>,
+        /// Whether to choose functions to bind when there is no definition.
+        pub(super) autodetect: bool = "true",
+    }
+}
+
+settings! {
+    /// Under `bindings.<name>` and `default`.
+    pub(super) struct BindingSettings {
+        /// Where messages go or come from; the binding's name if unset. An input takes a list.
+        pub(super) destination: Vec<String>,
+        /// The consumer group of an input. Without one, each instance gets its own copy.
+        pub(super) group: Option<String>,
+        /// The label of outputs, and of inputs that arrive without one.
+        pub(super) content_type: String = "application/json",
+        /// The binder's name.
+        pub(super) binder: Option<String>,
+        /// The function that recovers failed messages.
+        pub(super) error_handler_definition: Option<String>,
+    }
+}
+
+settings! {
+    /// Under a binding's `consumer`.
+    pub(super) struct ConsumerSettings {
+        /// When an input is acknowledged: `auto`, `manual` or `none`.
+        pub(super) ack_mode: Option<AckMode>,
+        /// How many calls of the handler may run at once.
+        pub(super) concurrency: Count = "1",
+        /// The most unsettled messages for each concurrent call. Follows the handler if unset.
+        pub(super) prefetch: Option<Count>,
+        /// Calls of the handler for one delivery, counting the first.
+        pub(super) max_attempts: Count = "3",
+        /// The wait before the second attempt.
+        pub(super) back_off_initial_interval: Duration = "1000",
+        /// The longest wait between attempts.
+        pub(super) back_off_max_interval: Duration = "10000",
+        /// How much longer each wait is than the last.
+        pub(super) back_off_multiplier: Multiplier = "2.0",
+        /// Whether an error that is not `HandlerError::retry` is retried.
+        pub(super) default_retryable: bool = "true",
+        /// How long one call of the handler may take.
+        pub(super) timeout: Option<Duration>,
+        /// After the last attempt: `dead-letter`, `nack`, `requeue`, `discard` or a function.
+        pub(super) recoverer: Option<String>,
+    }
+}
+
+settings! {
+    /// Under a binding's `producer`.
+    pub(super) struct ProducerSettings {
+        /// Groups whose queues are created before the first send.
+        pub(super) required_groups: Vec<String>,
+        /// How long a bridge send waits for the broker.
+        pub(super) send_timeout: Duration = "30s",
+        /// What happens to a message that no queue takes: `keep`, `fail` or `drop`.
+        pub(super) on_unrouted: OnUnrouted = "keep",
+        /// The most messages that are sent and not yet confirmed.
+        pub(super) max_in_flight: Count = "1024",
+    }
+}
+
+settings! {
+    /// Under a producer's `poller`, `spring.integration.poller` and `poller`.
+    pub(crate) struct PollerSettings {
+        /// The wait from the end of one poll to the start of the next.
+        pub(crate) fixed_delay: Duration = "1s",
+        /// The wait before the first poll.
+        pub(crate) initial_delay: Duration = "0",
+        /// The most calls in one poll, which also ends when a call returns nothing. -1 for no limit.
+        pub(crate) max_messages_per_poll: Limit<Count> = "1",
+    }
+}
+
+settings! {
+    /// Under `reconnect` and `binders.<name>.reconnect`.
+    pub(crate) struct ReconnectSettings {
+        /// Attempts after a connection is lost: -1 for ever, 0 never.
+        pub(crate) attempts: Limit<u32> = "-1",
+        /// Attempts at the first connection, at least 1. The same as `attempts` if unset.
+        pub(crate) initial_attempts: Option<Limit<u32>>,
+        /// The wait after the first failed attempt.
+        pub(crate) interval: Duration = "200ms",
+        /// How much longer each wait is than the last.
+        pub(crate) multiplier: Multiplier = "2.0",
+        /// The longest wait.
+        pub(crate) max_interval: Duration = "10s",
+    }
+}
+
+settings! {
+    /// Under `shutdown`.
+    pub(crate) struct ShutdownSettings {
+        /// Whether running work may finish.
+        pub(crate) graceful: bool = "true",
+        /// How long it may take; -1 for no limit.
+        pub(crate) timeout: Limit<Duration> = "25s",
+    }
+}
+
+settings! {
+    /// Under `binders.<name>`, beside `type` and `environment`.
+    pub(super) struct BinderSettings {
+        /// Whether the app's own settings show through the binder's `environment`.
+        pub(super) inherit_environment: bool = "true",
+        /// Whether a binding that names no binder may get this one.
+        pub(super) default_candidate: bool = "true",
+    }
+}
+
+/// The places where a binding's keys may stand.
+pub(super) const BINDING_PATHS: [&str; 2] = ["bindings.*", "default"];
+
+pub(super) fn declare(schema: &mut Schema) {
+    schema.settings::<AppSettings>("");
+    schema.settings::<FunctionSettings>("function");
+    schema.key("function.bindings.*");
+    for binding in BINDING_PATHS {
+        schema.settings::<BindingSettings>(binding);
+        schema.settings::<ConsumerSettings>(&format!("{binding}.consumer"));
+        schema.settings::<ProducerSettings>(&format!("{binding}.producer"));
+        schema.settings::<PollerSettings>(&format!("{binding}.producer.poller"));
+    }
+    schema.settings::<PollerSettings>("poller");
+    schema.settings::<ReconnectSettings>("reconnect");
+    schema.settings::<ShutdownSettings>("shutdown");
+    schema.key("binders.*.type");
+    schema.key("binders.*.environment");
+    schema.settings::<BinderSettings>("binders.*");
+    schema.settings::<ReconnectSettings>("binders.*.reconnect");
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum AckMode {
+    Auto,
+    Manual,
+    None,
+}
+
+impl FromSetting for AckMode {
+    fn from_setting(text: &str) -> Result<Self, String> {
+        Self::one_of(text, &[("auto", Self::Auto), ("manual", Self::Manual), ("none", Self::None)])
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OnUnrouted {
+    Keep,
+    Fail,
+    Drop,
+}
+
+impl FromSetting for OnUnrouted {
+    fn from_setting(text: &str) -> Result<Self, String> {
+        Self::one_of(text, &[("keep", Self::Keep), ("fail", Self::Fail), ("drop", Self::Drop)])
+    }
+}

@@ -1,0 +1,302 @@
+//! The task that owns a container's state.
+
+use std::{
+    future::poll_fn,
+    sync::{Arc, atomic::Ordering},
+    task::Poll,
+    time::Duration,
+};
+
+use futures_util::StreamExt;
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{Interval, MissedTickBehavior, interval},
+};
+
+use super::{
+    Event, Seq, Shared, Span,
+    backlog::{Backlog, Lane},
+    crew::Crew,
+    intake::{Intake, News},
+    ledger::Ledger,
+    recovery::Recovery,
+    window::{Load, Window},
+    worker::{Job, Report, Task, Verdict},
+};
+use crate::{
+    binder::{Credit, Delivery},
+    config::AckMode,
+    function::{Decision, Failure, HandlerError},
+    message::Envelope,
+    observe::Condition,
+    output::{Outcome, Reply, Resolved, Submitted},
+};
+
+/// How long a full window may stand still before that is a problem.
+const STALL: Duration = Duration::from_secs(30);
+
+pub(super) struct Pump {
+    pub(super) shared: Arc<Shared>,
+    pub(super) ledger: Ledger,
+    pub(super) backlog: Backlog,
+    pub(super) recovery: Recovery,
+    intake: Intake,
+    window: Window,
+    crew: Crew,
+    events: mpsc::UnboundedReceiver<Event>,
+    reply: Reply,
+    confirms: mpsc::UnboundedReceiver<Resolved>,
+    probes: Vec<oneshot::Sender<u64>>,
+    is_aborted: bool,
+    watchdog: Interval,
+    /// How many messages had been received at the watchdog's last look.
+    watched: Option<u64>,
+    stall: Condition,
+}
+
+impl Pump {
+    pub(super) fn new(
+        shared: Arc<Shared>,
+        events: mpsc::UnboundedReceiver<Event>,
+        subscribed: oneshot::Sender<()>,
+    ) -> Self {
+        let (reply, confirms) = mpsc::unbounded_channel();
+        let mut watchdog = interval(STALL);
+        watchdog.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        Self {
+            ledger: Ledger::new(shared.parts.link.binder.capabilities().settles_in_order),
+            backlog: Backlog::default(),
+            recovery: Recovery::new(&shared),
+            intake: Intake::new(shared.clone(), subscribed),
+            window: Window::new(&shared.parts.plan),
+            crew: Crew::new(shared.clone()),
+            events,
+            reply,
+            confirms,
+            probes: Vec::new(),
+            is_aborted: false,
+            watchdog,
+            watched: None,
+            stall: shared.parts.monitor.condition(shared.name()),
+            shared,
+        }
+    }
+
+    pub(super) async fn run(mut self) -> Vec<String> {
+        let mut deliveries = Vec::new();
+        loop {
+            // Acks go out when there is nothing more to add to them.
+            self.take_ready_events();
+            self.dispatch();
+            self.intake.settle(&self.ledger.take_settlements());
+            let is_idle = self.ledger.held() == 0 && self.crew.busy() == 0;
+            self.shared.is_busy.store(!is_idle, Ordering::Relaxed);
+            if self.is_aborted || (is_idle && self.shared.is_stopping()) {
+                return self.finish().await;
+            }
+            let credit = self.credit();
+            let is_full = credit.messages == 0 && self.crew.busy() == 0;
+            let is_probed = is_idle && !self.probes.is_empty();
+            let intake = poll_fn(|cx| match self.intake.poll(cx, credit, &mut deliveries) {
+                Poll::Pending if is_probed && !self.intake.is_opening() => Poll::Ready(None),
+                polled => polled.map(Some),
+            });
+            tokio::select! {
+                biased;
+                Some(event) = self.events.recv() => self.on_event(event),
+                Some(resolved) = self.confirms.recv() => self.on_confirm(resolved),
+                Some(resolved) = self.recovery.replies.recv() => self.on_dead_letter(resolved),
+                Some(due) = self.recovery.timers.next(), if !self.recovery.timers.is_empty() => self.on_timer(due.into_inner()),
+                news = intake => match news {
+                    Some(News::Deliveries) => self.admit(&mut deliveries),
+                    Some(News::Lost) => self.start_over(),
+                    None => self.answer_probes(),
+                },
+                _ = self.watchdog.tick(), if is_full => self.check_for_stall(),
+            }
+        }
+    }
+
+    fn take_ready_events(&mut self) {
+        while let Ok(event) = self.events.try_recv() {
+            self.on_event(event);
+        }
+        while let Ok(resolved) = self.confirms.try_recv() {
+            self.on_confirm(resolved);
+        }
+        while let Ok(resolved) = self.recovery.replies.try_recv() {
+            self.on_dead_letter(resolved);
+        }
+    }
+
+    fn credit(&self) -> Credit {
+        let starved = if self.is_output_saturated() { 0 } else { self.crew.available() };
+        let credit = self.window.credit(&Load {
+            open: self.ledger.open_inputs(),
+            waiting: self.backlog.len(),
+            starved,
+        });
+        if self.shared.is_stopping() { Credit { messages: 0, ..credit } } else { credit }
+    }
+
+    fn is_output_saturated(&self) -> bool {
+        let (messages, bytes) = self.ledger.open_outputs();
+        self.shared.output().is_some_and(|output| output.is_saturated(messages, bytes))
+    }
+
+    fn admit(&mut self, deliveries: &mut Vec<Delivery>) {
+        self.shared.metrics.lock().received += deliveries.len() as u64;
+        if self.watched.take().is_some() {
+            self.stall.clear();
+        }
+        for delivery in deliveries.drain(..) {
+            let lane = self.lane(&delivery);
+            self.backlog.push(self.ledger.admit(delivery), lane);
+        }
+    }
+
+    /// One worker keeps order without lanes.
+    #[inline]
+    fn lane(&self, delivery: &Delivery) -> Option<Lane> {
+        delivery.lane.filter(|_| self.shared.parts.plan.concurrency > 1).map(Lane::from)
+    }
+
+    pub(super) fn enqueue(&mut self, seq: Seq) {
+        if let Some(delivery) = self.ledger.input(seq).map(|input| input.delivery.clone()) {
+            self.backlog.push(seq, self.lane(&delivery));
+        }
+    }
+
+    fn start_over(&mut self) {
+        self.ledger.start_over();
+        self.backlog.take_all().into_iter().for_each(|seq| self.enqueue(seq));
+    }
+
+    fn dispatch(&mut self) {
+        if self.shared.is_stopping() {
+            self.backlog.take_all().into_iter().for_each(|seq| self.hand_back(seq));
+        }
+        while self.crew.available() > 0
+            && let Some((seq, failure)) = self.recovery.for_function.pop_front()
+        {
+            if let Some(job) = job(&mut self.ledger, seq) {
+                self.crew.assign(Task::Recover(job, failure), None);
+            }
+        }
+        while self.crew.available() > 0 && !self.is_output_saturated() {
+            // In `none` mode the ack goes before the call, so a chunk would be acked unstarted.
+            let acks_first = self.shared.parts.plan.ack_mode == AckMode::None;
+            let share = self.backlog.len().div_ceil(self.crew.available());
+            let most = if acks_first { 1 } else { self.window.chunk.min(share) };
+            let Some((lane, seqs)) = self.backlog.take(most) else { return };
+            let mut jobs = Vec::with_capacity(seqs.len());
+            jobs.extend(seqs.filter_map(|seq| job(&mut self.ledger, seq)));
+            if acks_first {
+                jobs.iter().for_each(|job| self.ledger.ack_early(job.seq));
+                self.intake.settle(&self.ledger.take_settlements());
+            }
+            self.crew.assign(Task::Handle(jobs), lane);
+        }
+    }
+
+    fn on_event(&mut self, event: Event) {
+        match event {
+            Event::Report(report) => self.on_report(report),
+            Event::EarlyAck(seq) => self.ledger.ack_early(seq),
+            Event::Decided(seq, Decision::Ack, _) => self.ledger.release(seq..seq + 1),
+            Event::Decided(seq, Decision::Requeue, _) => self.requeue(seq),
+            Event::Decided(seq, decision, attempt) => {
+                self.recover(seq, Failure::new(decision.error(), attempt))
+            }
+            Event::Probe(reply) => {
+                self.probes.retain(|probe| !probe.is_closed());
+                self.probes.push(reply);
+            }
+            Event::Stop => self.hand_back_waiting(),
+            Event::Abort => self.is_aborted = true,
+        }
+    }
+
+    fn on_report(&mut self, report: Report) {
+        // Outputs take their holds before the handlers drop theirs.
+        self.publish(report.outputs, report.causes);
+        for (span, verdict) in report.verdicts {
+            let seq = span.start;
+            match verdict {
+                Verdict::Handled => self.ledger.release(span),
+                Verdict::Awaiting(ack, attempt) => {
+                    let shared = self.shared.clone();
+                    ack.listen(move |decision| shared.send(Event::Decided(seq, decision, attempt)));
+                }
+                Verdict::Requeue => self.requeue(seq),
+                Verdict::Discard(failure) => self.discard(seq, &failure),
+                Verdict::Recover(failure) => self.recover(seq, failure),
+                Verdict::DeadLetter(failure) => self.dead_letter(seq, failure),
+                Verdict::HandBack => self.hand_back(seq),
+            }
+        }
+        let lane = self.crew.lane_of(report.worker);
+        self.backlog.put_back(lane, &report.unstarted);
+        if let Some(pace) = report.pace {
+            self.window.observe(pace.count, pace.took, pace.in_one_go);
+            self.backlog.release(lane);
+            self.crew.relieve(report.worker);
+        }
+    }
+
+    fn publish(&mut self, outputs: Vec<Envelope>, causes: Vec<Span>) {
+        let Some(output) = self.shared.output().filter(|_| !outputs.is_empty()) else { return };
+        let size = outputs.iter().map(Envelope::size).sum::<usize>() / outputs.len();
+        let reply = || (self.reply.clone(), self.ledger.next_token());
+        if output.submit(outputs, || true, reply) == Submitted::Pending {
+            causes.into_iter().for_each(|causes| self.ledger.link(causes, size));
+        }
+    }
+
+    fn on_confirm(&mut self, Resolved { tokens, outcome }: Resolved) {
+        for token in tokens {
+            let causes = self.ledger.unlink(token);
+            match &outcome {
+                Outcome::Confirmed(_) => self.ledger.release(causes),
+                Outcome::Refused(error) => {
+                    let failure = Failure::new(
+                        HandlerError::reject(format!("an output was refused: {error}")),
+                        1,
+                    );
+                    causes.for_each(|seq| self.recover(seq, failure.clone()));
+                }
+                Outcome::Abandoned { .. } => causes.for_each(|seq| self.hand_back(seq)),
+            }
+        }
+    }
+
+    fn answer_probes(&mut self) {
+        let received = self.shared.metrics.lock().received;
+        self.probes.drain(..).for_each(|probe| _ = probe.send(received));
+    }
+
+    fn check_for_stall(&mut self) {
+        let received = self.shared.metrics.lock().received;
+        if self.watched.replace(received) == Some(received) {
+            let held = self.ledger.held();
+            self.stall.set(format_args!(
+                "takes no more messages, because {held} wait for an `Ack`, a confirm or a back-off"
+            ));
+        }
+    }
+
+    async fn finish(self) -> Vec<String> {
+        let (name, lost) = (self.shared.name(), self.ledger.lost());
+        drop(self.crew);
+        self.intake.close().await;
+        let lost = (lost > 0)
+            .then(|| format!("{name}: {lost} acknowledged messages were left unfinished"));
+        lost.into_iter().collect()
+    }
+}
+
+#[inline]
+fn job(ledger: &mut Ledger, seq: Seq) -> Option<Job> {
+    let delivery = &ledger.input(seq)?.delivery;
+    Some(Job { seq, envelope: delivery.envelope.clone(), redelivered: delivery.redeliveries > 0 })
+}

@@ -1,0 +1,210 @@
+//! What becomes of a message that was not handled.
+//!
+//! Each method takes over one hold on the input, and sees to it that the hold is dropped.
+
+use std::{collections::VecDeque, time::Duration};
+
+use foldhash::HashMap;
+use tokio::sync::mpsc;
+use tokio_util::time::DelayQueue;
+
+use super::{Seq, Shared, dead_letter, pump::Pump};
+use crate::{
+    binder::{Disposition, Queue, Routing},
+    config::Recoverer,
+    function::Failure,
+    observe::Condition,
+    output::{Outcome, Output, Reply, Resolved, Submitted},
+};
+
+/// However the back-off is set, nothing goes round in a hot loop.
+const MIN_WAIT: Duration = Duration::from_millis(10);
+
+/// The timer wheel takes no more than about two years.
+const MAX_WAIT: Duration = Duration::from_secs(365 * 86_400);
+
+pub(super) struct Recovery {
+    /// Opened on first need.
+    dead_letters: Option<Output>,
+    /// The dead letters that are not yet confirmed, and how often each was refused. An input's
+    /// number is its copy's token.
+    unconfirmed: HashMap<Seq, (Failure, u32)>,
+    reply: Reply,
+    pub(super) replies: mpsc::UnboundedReceiver<Resolved>,
+    /// Inputs in a back-off: to be dead-lettered again if they are in `unconfirmed`, else requeued.
+    pub(super) timers: DelayQueue<Seq>,
+    /// Failures that wait for a worker to call the recoverer function.
+    pub(super) for_function: VecDeque<(Seq, Failure)>,
+    condition: Condition,
+}
+
+impl Recovery {
+    pub(super) fn new(shared: &Shared) -> Self {
+        let (reply, replies) = mpsc::unbounded_channel();
+        Self {
+            dead_letters: None,
+            unconfirmed: HashMap::default(),
+            reply,
+            replies,
+            timers: DelayQueue::new(),
+            for_function: VecDeque::new(),
+            condition: shared.parts.monitor.condition(shared.name()),
+        }
+    }
+}
+
+impl Pump {
+    /// Applies the configured recoverer, once for an input however many of its outputs fail.
+    pub(super) fn recover(&mut self, seq: Seq, failure: Failure) {
+        let Some(input) = self.ledger.input(seq) else { return };
+        if std::mem::replace(&mut input.is_recovering, true) {
+            return self.ledger.release(seq..seq + 1);
+        }
+        let can_nack = self.can_settle_singly(seq);
+        match &self.shared.parts.plan.recoverer {
+            Recoverer::Nack if can_nack => {
+                self.log(seq, "goes to the broker's dead-lettering", &failure);
+                self.ledger.conclude(seq, Some(Disposition::Nack));
+            }
+            Recoverer::DeadLetter | Recoverer::Nack => self.dead_letter(seq, failure),
+            Recoverer::Requeue => {
+                self.log(seq, "will be requeued", &failure);
+                self.requeue(seq);
+            }
+            Recoverer::Discard => self.discard(seq, &failure),
+            Recoverer::Function(..) => self.recovery.for_function.push_back((seq, failure)),
+        }
+    }
+
+    pub(super) fn discard(&mut self, seq: Seq, failure: &Failure) {
+        self.log(seq, "is discarded", failure);
+        self.shared.metrics.lock().discarded += 1;
+        self.ledger.release(seq..seq + 1);
+    }
+
+    pub(super) fn requeue(&mut self, seq: Seq) {
+        match self.ledger.input(seq) {
+            Some(_) if self.shared.is_stopping() => self.hand_back(seq),
+            Some(input) => {
+                input.is_recovering = true;
+                let deliveries = input.delivery.redeliveries.saturating_add(1);
+                self.wait(seq, deliveries);
+            }
+            None => {}
+        }
+    }
+
+    pub(super) fn dead_letter(&mut self, seq: Seq, failure: Failure) {
+        let parts = &self.shared.parts;
+        let queue = parts.link.binder.queue_name(Queue::DeadLetters(&parts.source));
+        self.log(seq, &format!("goes to `{queue}`"), &failure);
+        self.recovery.unconfirmed.insert(seq, (failure, 0));
+        self.send_dead_letter(seq);
+    }
+
+    /// Leaves an input for the broker to deliver again. One that the broker no longer has is kept
+    /// as a dead letter.
+    pub(super) fn hand_back(&mut self, seq: Seq) {
+        if self.ledger.input(seq).is_some_and(|input| !input.is_unsettled) {
+            return self.dead_letter(
+                seq,
+                Failure::new("the app stopped before the message was handled", 0),
+            );
+        }
+        self.ledger.conclude(seq, None);
+    }
+
+    /// Ends each back-off and each wait for a worker.
+    pub(super) fn hand_back_waiting(&mut self) {
+        let mut waiting = self.backlog.take_all();
+        while let Some(key) = self.recovery.timers.peek() {
+            waiting.push(self.recovery.timers.remove(&key).into_inner());
+        }
+        for seq in waiting {
+            if self.recovery.unconfirmed.contains_key(&seq) {
+                self.send_dead_letter(seq);
+            } else {
+                self.hand_back(seq);
+            }
+        }
+    }
+
+    pub(super) fn on_timer(&mut self, seq: Seq) {
+        if self.recovery.unconfirmed.contains_key(&seq) {
+            self.send_dead_letter(seq);
+        } else if self.can_settle_singly(seq) {
+            self.ledger.conclude(seq, Some(Disposition::Requeue));
+        } else if let Some(input) = self.ledger.input(seq) {
+            input.delivery.redeliveries = input.delivery.redeliveries.saturating_add(1);
+            input.is_recovering = false;
+            self.enqueue(seq);
+        }
+    }
+
+    pub(super) fn on_dead_letter(&mut self, Resolved { tokens, outcome }: Resolved) {
+        let seq = tokens.start;
+        let can_hand_back = self.ledger.input(seq).is_none_or(|input| input.is_unsettled);
+        let fate = match outcome {
+            Outcome::Confirmed(_) => {
+                self.recovery.condition.clear();
+                self.shared.metrics.lock().dead_lettered += 1;
+                Some(Disposition::Ack)
+            }
+            Outcome::Refused(error) if !(self.shared.is_stopping() && can_hand_back) => {
+                self.recovery
+                    .condition
+                    .set(format_args!("cannot dead-letter, so the message is held: {error}"));
+                let Some((_, refusals)) = self.recovery.unconfirmed.get_mut(&seq) else { return };
+                *refusals = refusals.saturating_add(1);
+                let refusals = *refusals;
+                return self.wait(seq, refusals);
+            }
+            Outcome::Refused(_) | Outcome::Abandoned { .. } => None,
+        };
+        self.recovery.unconfirmed.remove(&seq);
+        self.ledger.conclude(seq, fate);
+    }
+
+    fn send_dead_letter(&mut self, seq: Seq) {
+        let Recovery { dead_letters, unconfirmed, reply, .. } = &mut self.recovery;
+        let (Some(input), Some((failure, _))) = (self.ledger.input(seq), unconfirmed.get(&seq))
+        else {
+            unconfirmed.remove(&seq);
+            return;
+        };
+        let parts = &self.shared.parts;
+        let copy = dead_letter::copy(
+            &input.delivery.envelope,
+            failure,
+            &parts.source,
+            &*parts.link.binder,
+        );
+        let output = dead_letters
+            .get_or_insert_with(|| parts.registry.dead_letters(&parts.source, &parts.link));
+        if output.submit([copy], || true, || (reply.clone(), seq)) == Submitted::Confirmed {
+            let outcome = Outcome::Confirmed(Routing::Routed);
+            self.on_dead_letter(Resolved { tokens: seq..seq + 1, outcome });
+        }
+    }
+
+    fn wait(&mut self, seq: Seq, failures: u32) {
+        let wait = self.shared.parts.plan.back_off.after(failures);
+        self.recovery.timers.insert(seq, wait.clamp(MIN_WAIT, MAX_WAIT));
+    }
+
+    /// Whether the broker can still be told something other than an ack about this input.
+    fn can_settle_singly(&mut self, seq: Seq) -> bool {
+        !self.shared.parts.link.binder.capabilities().settles_in_order
+            && self.ledger.input(seq).is_some_and(|input| input.is_unsettled)
+    }
+
+    fn log(&mut self, seq: Seq, fate: &str, Failure { error, attempts }: &Failure) {
+        if let Some(input) = self.ledger.input(seq) {
+            let id = &input.delivery.envelope.id;
+            tracing::error!(
+                "{}: message {id:?} {fate} after attempt {attempts}: {error:#}",
+                self.shared.name()
+            );
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! How much to take from the broker, and how much to give a worker at once.
+
+use std::time::Duration;
+
+use crate::{binder::Credit, config::InputPlan, output::Outbox};
+
+/// The most open inputs with no `prefetch` set, however fast the handler or slow the confirms.
+const MAX_OPEN: usize = 8192;
+const MAX_OPEN_BYTES: usize = 64 << 20;
+
+/// Messages wait here for about this long at most, so slow work stays with the broker, where
+/// other instances can take it.
+const HORIZON: Duration = Duration::from_millis(100);
+const MAX_AHEAD: usize = 1024;
+
+pub(super) struct Window {
+    /// From `prefetch`.
+    fixed: Option<usize>,
+    concurrency: usize,
+    /// How many messages to keep waiting for a worker.
+    ahead: usize,
+    /// How many to give a worker at once.
+    pub(super) chunk: usize,
+}
+
+/// Where a container's work stands.
+pub(super) struct Load {
+    /// The count and size of the open inputs.
+    pub(super) open: (usize, usize),
+    pub(super) waiting: usize,
+    /// Workers that could start a message, and have none.
+    pub(super) starved: usize,
+}
+
+impl Window {
+    pub(super) fn new(plan: &InputPlan) -> Self {
+        let fixed = plan.prefetch.map(|prefetch| prefetch.saturating_mul(plan.concurrency));
+        Self { fixed, concurrency: plan.concurrency, ahead: 0, chunk: 1 }
+    }
+
+    /// Learns from a chunk of `count` messages. `in_one_go` is how many of them had finished when
+    /// the handler first had to wait, if it did.
+    pub(super) fn observe(&mut self, count: usize, took: Duration, in_one_go: Option<usize>) {
+        let fits = HORIZON.as_nanos() * (count * self.concurrency) as u128 / took.as_nanos().max(1);
+        self.ahead = (fits.min(MAX_AHEAD as u128) as usize).min(2 * self.ahead + 1);
+        self.chunk = in_one_go.unwrap_or(2 * count.max(self.chunk / 4)).clamp(1, Outbox::FULL.0);
+    }
+
+    pub(super) fn credit(&self, load: &Load) -> Credit {
+        let (open, open_bytes) = load.open;
+        let wanted = match self.fixed {
+            _ if open_bytes >= MAX_OPEN_BYTES => 0,
+            Some(fixed) => fixed.saturating_sub(open),
+            None => (self.ahead.saturating_sub(load.waiting) + load.starved)
+                .min(MAX_OPEN.saturating_sub(open)),
+        };
+        Credit { messages: wanted, bytes: MAX_OPEN_BYTES.saturating_sub(open_bytes).max(1) }
+    }
+}

@@ -1,0 +1,166 @@
+//! The task behind an output: it opens publishers, takes late confirms and reports stalls.
+
+use std::{convert::Infallible, future::poll_fn, sync::Arc, time::Duration};
+
+use tokio::time::sleep;
+
+use super::Shared;
+use crate::{
+    binder::{BinderError, Connection, ErrorKind, Publisher, Source, Target},
+    link::{OpenError, stopped},
+    observe::Condition,
+};
+
+const TICK: Duration = Duration::from_secs(1);
+
+/// How long messages may wait with no progress before that is a problem.
+const STALL: Duration = Duration::from_secs(5);
+
+pub(super) fn spawn(output: &Arc<Shared>) {
+    output.hub.live.lock().insert(Arc::as_ptr(output).addr(), output.clone());
+    let mut driver = Driver { output: output.clone(), cause: stopped() };
+    output.hub.monitor.spawn(&output.name, async move {
+        let cause = tokio::select! {
+            biased;
+            () = driver.publish() => return,
+            cause = driver.output.link.closed() => cause,
+            never = driver.watch() => match never {},
+        };
+        driver.cause = cause;
+        drop(driver);
+    });
+}
+
+struct Driver {
+    output: Arc<Shared>,
+    cause: BinderError,
+}
+
+/// In `Drop`, so that even a binder's panic leaves no sender waiting.
+impl Drop for Driver {
+    fn drop(&mut self) {
+        let output = &self.output;
+        output.state.lock().close(output, self.cause.clone());
+        output.opened.send_modify(|opened| _ = opened.get_or_insert(Err(self.cause.clone())));
+        output.hub.live.lock().remove(&Arc::as_ptr(output).addr());
+    }
+}
+
+impl Driver {
+    /// Returns once the output is finished with.
+    async fn publish(&self) {
+        let output = &*self.output;
+        let condition = output.hub.monitor.condition(&output.name);
+        let mut failures = 0;
+        loop {
+            let opened = tokio::select! {
+                opened = output.link.open(&condition, failures, |connection| self.open(connection)) => opened,
+                () = self.until(|state| state.is_finished()) => return,
+            };
+            match opened {
+                Ok(publisher) => output.state.lock().install(publisher),
+                Err(OpenError::Closed) => return std::future::pending().await,
+                Err(OpenError::Denied(error)) => {
+                    self.deny(&condition, error).await;
+                    failures = 0;
+                    continue;
+                }
+            }
+            output.opened.send_replace(Some(Ok(())));
+            let (error, made_progress) = self.drive(&condition).await;
+            let Some(error) = error else { return };
+            if error.kind() == ErrorKind::Fatal {
+                self.deny(&condition, error).await;
+            } else {
+                condition.set(format_args!("cannot send, and will try again: {error}"));
+            }
+            failures = if made_progress { 1 } else { failures.saturating_add(1) };
+        }
+    }
+
+    async fn open(
+        &self,
+        connection: Arc<dyn Connection>,
+    ) -> Result<Box<dyn Publisher>, BinderError> {
+        let plan = &self.output.plan;
+        for group in &plan.required_groups {
+            connection
+                .provision(&Source::new(&plan.binding, &plan.destination, Some(group)))
+                .await?;
+        }
+        connection.publisher(&self.output.target).await
+    }
+
+    /// Runs one publisher to its end. Says what ended it, and whether it got anything confirmed.
+    async fn drive(&self, condition: &Condition) -> (Option<BinderError>, bool) {
+        let output = &*self.output;
+        let before = output.state.lock().metrics;
+        let mut is_well = false;
+        poll_fn(|cx| {
+            let mut state = output.state.lock();
+            let ended = state.poll(output, cx);
+            let made_progress = state.metrics != before;
+            if !is_well && (made_progress || state.pending.is_empty()) {
+                is_well = true;
+                condition.clear();
+            }
+            ended.map(|error| (error, made_progress))
+        })
+        .await
+    }
+
+    /// A binding that may not publish ends the app, which hands its inputs back. Any other output
+    /// refuses what it holds, and asks the broker again when there is more.
+    async fn deny(&self, condition: &Condition, error: BinderError) {
+        let output = &*self.output;
+        if matches!(&output.target, Target::Destination { binding, .. } if !binding.is_empty()) {
+            condition.end_app(&error);
+            output.opened.send_replace(Some(Err(error.clone())));
+            output.state.lock().close(output, error);
+            return std::future::pending().await;
+        }
+        condition.clear();
+        output.state.lock().refuse_all(output, &error);
+        self.until(|state| !state.pending.is_empty() || state.is_finished()).await;
+    }
+
+    /// Makes sure that no output waits in silence.
+    async fn watch(&self) -> Infallible {
+        let output = &*self.output;
+        let condition = output.hub.monitor.condition(&output.name);
+        let can_deadlock = matches!(output.target, Target::Destination { feedback: true, .. })
+            && output.link.is_volatile();
+        let mut stalled = Duration::ZERO;
+        loop {
+            self.until(|state| !state.pending.is_empty() || state.overflowing).await;
+            let before = output.state.lock().metrics;
+            sleep(TICK).await;
+            let mut state = output.state.lock();
+            let is_stuck = state.metrics == before && !state.pending.is_empty();
+            stalled = if is_stuck { stalled + TICK } else { Duration::ZERO };
+            state.overflowing &= state.metrics.refused > before.refused;
+            if stalled >= STALL {
+                condition.set(format_args!("cannot send: {}", state.obstacle()));
+            } else if !state.overflowing {
+                condition.clear();
+            }
+            if can_deadlock && is_stuck && stalled >= output.plan.send_timeout {
+                state.overflow();
+            }
+        }
+    }
+
+    async fn until(&self, holds: impl Fn(&super::State) -> bool) {
+        let output = &*self.output;
+        loop {
+            let (work, emptied) = (output.work.notified(), output.emptied.notified());
+            if holds(&output.state.lock()) {
+                return;
+            }
+            tokio::select! {
+                () = work => {}
+                () = emptied => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,119 @@
+use std::ops::Range;
+
+use tokio::sync::mpsc;
+
+use super::{Outbox, Output, Reply, Resolved, Submitted};
+use crate::message::Envelope;
+
+/// One sender's messages on an output, numbered from 0. Dropping it withdraws those that the
+/// broker has not seen.
+pub(crate) struct Flight<'a> {
+    output: &'a Output,
+    /// Made on first need, so that a send that is confirmed at once allocates nothing.
+    channel: Option<(Reply, mpsc::UnboundedReceiver<Resolved>)>,
+    submitted: u64,
+    unresolved: usize,
+    /// The size of the unresolved messages, taking them to be of equal size.
+    bytes: usize,
+    /// The unresolved messages' numbers, in order. Outcomes can come out of order.
+    open: Vec<Range<u64>>,
+}
+
+impl<'a> Flight<'a> {
+    #[inline]
+    pub(crate) fn new(output: &'a Output) -> Self {
+        Self { output, channel: None, submitted: 0, unresolved: 0, bytes: 0, open: Vec::new() }
+    }
+
+    /// See [`Output::submit`].
+    #[inline]
+    pub(crate) fn submit(
+        &mut self,
+        batch: impl AsRef<[Envelope]> + IntoIterator<Item = Envelope>,
+        admit: impl FnOnce() -> bool,
+    ) -> Submitted {
+        let count = batch.as_ref().len();
+        let reply =
+            || (self.channel.get_or_insert_with(mpsc::unbounded_channel).0.clone(), self.submitted);
+        let submitted = self.output.submit(batch, admit, reply);
+        if submitted == Submitted::Pending {
+            self.unresolved += count;
+            self.open.push(self.submitted..self.submitted + count as u64);
+        }
+        if submitted != Submitted::TurnedAway {
+            self.submitted += count as u64;
+        }
+        submitted
+    }
+
+    pub(crate) fn unresolved(&self) -> usize {
+        self.unresolved
+    }
+
+    /// Submits all of `outbox`.
+    pub(crate) fn submit_all(
+        &mut self,
+        outbox: &mut Outbox,
+        admit: impl FnOnce() -> bool,
+    ) -> Submitted {
+        let bytes = outbox.bytes;
+        let submitted = self.submit(outbox.drain(), admit);
+        if submitted == Submitted::Pending {
+            self.bytes += bytes;
+        }
+        submitted
+    }
+
+    /// Whether the sender should wait for outcomes before it submits more.
+    pub(crate) fn is_saturated(&self) -> bool {
+        self.unresolved > 0 && self.output.is_saturated(self.unresolved, self.bytes)
+    }
+
+    /// The next outcome; `None` if none is owed. Cancel safe.
+    pub(crate) async fn next(&mut self) -> Option<Resolved> {
+        let (_, replies) = self.channel.as_mut().filter(|_| self.unresolved > 0)?;
+        let resolved = replies.recv().await?;
+        Some(self.count(resolved))
+    }
+
+    /// An outcome that has come already.
+    pub(crate) fn try_next(&mut self) -> Option<Resolved> {
+        let resolved = self.channel.as_mut()?.1.try_recv().ok()?;
+        Some(self.count(resolved))
+    }
+
+    fn count(&mut self, resolved: Resolved) -> Resolved {
+        let left = self.unresolved - (resolved.tokens.end - resolved.tokens.start) as usize;
+        self.bytes = self.bytes / self.unresolved * left;
+        self.unresolved = left;
+        // An outcome never spans two batches.
+        let at = self.open.partition_point(|open| open.end <= resolved.tokens.start);
+        let rest =
+            [self.open[at].start..resolved.tokens.start, resolved.tokens.end..self.open[at].end];
+        self.open.splice(at..=at, rest.into_iter().filter(|rest| !rest.is_empty()));
+        resolved
+    }
+
+    pub(super) fn oldest_unresolved(&self) -> Option<u64> {
+        self.open.first().map(|open| open.start)
+    }
+
+    /// Gives up on all unresolved messages. Returns whether any of them may reach the broker.
+    pub(crate) fn abandon(&mut self) -> bool {
+        let unresolved = std::mem::take(&mut self.unresolved);
+        self.open.clear();
+        let shared = &self.output.0;
+        self.channel.take().is_some_and(|(reply, _)| {
+            shared.state.lock().withdraw(shared, &reply, unresolved) < unresolved
+        })
+    }
+}
+
+impl Drop for Flight<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.unresolved > 0 {
+            self.abandon();
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Encoding, publishing, confirming and resending; and the bridge.
+
+mod bridge;
+mod driver;
+mod flight;
+mod outbox;
+mod pending;
+mod registry;
+mod send_error;
+mod sending;
+mod state;
+
+use std::{
+    collections::HashMap,
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
+
+pub(crate) use bridge::{Caller, inside_app};
+pub use bridge::{Receipt, StreamBridge};
+pub(crate) use flight::Flight;
+pub(crate) use outbox::{Outbox, is_overdue};
+use parking_lot::Mutex;
+pub(crate) use registry::{Access, Registry};
+pub use send_error::{SendError, SendErrorKind};
+use tokio::sync::{Notify, mpsc, watch};
+
+use self::state::State;
+use crate::{
+    binder::{BinderError, Routing, Source, Target},
+    config::OutputPlan,
+    link::Link,
+    message::{CONTENT_TYPE, Envelope, Headers},
+    observe::{Metrics, Monitor},
+};
+
+/// The fate of some consecutive messages of one sender, who numbers them.
+#[derive(Debug)]
+pub(crate) struct Resolved {
+    pub(crate) tokens: Range<u64>,
+    pub(crate) outcome: Outcome,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Outcome {
+    Confirmed(Routing),
+    /// The broker will not take the message, however often it is sent.
+    Refused(BinderError),
+    /// The link closed for good first.
+    Abandoned {
+        cause: BinderError,
+        maybe_sent: bool,
+    },
+}
+
+pub(crate) type Reply = mpsc::UnboundedSender<Resolved>;
+
+/// What became of a batch on being submitted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Submitted {
+    /// All of it is confirmed and routed, and no reply follows.
+    Confirmed,
+    /// Each message will be resolved in a reply.
+    Pending,
+    /// None of it was taken.
+    TurnedAway,
+}
+
+/// An ordered way to one target, which sends each message until the broker has decided on it.
+/// Dropped, it finishes what it holds and then closes.
+pub(crate) struct Output(Arc<Shared>);
+
+struct Shared {
+    /// For logs and health.
+    name: String,
+    plan: OutputPlan,
+    target: Target,
+    /// Holds only the binding's `contentType`.
+    label: Headers,
+    link: Arc<Link>,
+    hub: Arc<Hub>,
+    state: Mutex<State>,
+    /// Signalled when messages start to wait, and on retirement.
+    work: Notify,
+    /// Signalled when no message waits any more.
+    emptied: Notify,
+    /// How the first attempt to open a publisher ended.
+    opened: watch::Sender<Option<Result<(), BinderError>>>,
+    unrouted: OnceLock<Output>,
+    feedback: OnceLock<Output>,
+}
+
+/// What an app's outputs have in common.
+struct Hub {
+    monitor: Arc<Monitor>,
+    /// Every output whose driver runs, by address.
+    live: Mutex<HashMap<usize, Arc<Shared>>>,
+}
+
+impl Output {
+    fn start(
+        name: String,
+        plan: OutputPlan,
+        target: Target,
+        link: &Arc<Link>,
+        hub: &Arc<Hub>,
+    ) -> Self {
+        let shared = Arc::new(Shared {
+            name,
+            label: Headers::from_iter([(CONTENT_TYPE, plan.content_type.as_str())]),
+            plan,
+            target,
+            link: link.clone(),
+            hub: hub.clone(),
+            state: Mutex::default(),
+            work: Notify::new(),
+            emptied: Notify::new(),
+            opened: watch::Sender::new(None),
+            unrouted: OnceLock::new(),
+            feedback: OnceLock::new(),
+        });
+        driver::spawn(&shared);
+        Self(shared)
+    }
+
+    pub(crate) fn plan(&self) -> &OutputPlan {
+        &self.0.plan
+    }
+
+    /// Whether a sender with this much unconfirmed should make no more for now.
+    pub(crate) fn is_saturated(&self, messages: usize, bytes: usize) -> bool {
+        messages >= self.0.plan.max_in_flight || bytes >= 16 << 20
+    }
+
+    pub(crate) fn outbox(&self) -> Outbox {
+        Outbox::new(self.0.label.clone())
+    }
+
+    /// Publishes `batch` after everything submitted before it, without waiting.
+    ///
+    /// `admit` runs under the output's lock, so a later [`Registry::flush`] sees whatever it let
+    /// in. `reply` gives the channel for outcomes and the first message's token.
+    #[inline]
+    pub(crate) fn submit(
+        &self,
+        batch: impl AsRef<[Envelope]> + IntoIterator<Item = Envelope>,
+        admit: impl FnOnce() -> bool,
+        reply: impl FnOnce() -> (Reply, u64),
+    ) -> Submitted {
+        let mut state = self.0.state.lock();
+        if !admit() {
+            return Submitted::TurnedAway;
+        }
+        let Some(started) = state.publish_at_once(&self.0, batch.as_ref()) else {
+            return Submitted::Confirmed;
+        };
+        state.enqueue(&self.0, batch, reply(), started);
+        Submitted::Pending
+    }
+
+    /// Waits until the output can publish, or the broker has denied that.
+    pub(crate) async fn opened(&self) -> Result<(), BinderError> {
+        let mut opened = self.0.opened.subscribe();
+        let result = opened.wait_for(Option::is_some).await;
+        result.ok().and_then(|result| result.clone()).unwrap_or(Ok(()))
+    }
+
+    pub(crate) fn metrics(&self) -> Metrics {
+        let own = self.0.state.lock().metrics;
+        own + self.0.feedback.get().map(Self::metrics).unwrap_or_default()
+    }
+
+    /// The way to the same destination for messages that can come back to their sender.
+    fn for_feedback(&self) -> &Self {
+        let Shared { name, plan, link, hub, feedback, .. } = &*self.0;
+        feedback.get_or_init(|| {
+            let target = Target::destination(&plan.binding, &plan.destination, true);
+            Self::start(name.clone(), plan.clone(), target, link, hub)
+        })
+    }
+
+    fn for_dead_letters(source: &Source, link: &Arc<Link>, hub: &Arc<Hub>) -> Self {
+        let name = format!("{} (dead letters)", source.binding);
+        Self::start(name, OutputPlan::internal(), Target::DeadLetters(source.clone()), link, hub)
+    }
+}
+
+impl Shared {
+    fn for_unrouted(&self) -> &Output {
+        self.unrouted.get_or_init(|| {
+            let target = Target::Unrouted(self.plan.destination.clone());
+            let name = format!("{} (unrouted)", self.name);
+            Output::start(name, OutputPlan::internal(), target, &self.link, &self.hub)
+        })
+    }
+}
+
+impl Drop for Output {
+    fn drop(&mut self) {
+        self.0.state.lock().retire();
+        self.0.work.notify_waiters();
+    }
+}

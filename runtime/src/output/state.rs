@@ -1,0 +1,287 @@
+//! An output's state machine. Whoever holds its lock advances it, so a broker that confirms at
+//! once costs a sender no change of task.
+
+use std::task::{Context, Poll, Waker};
+
+use super::{Outcome, Reply, Shared, pending::Pending};
+use crate::{
+    binder::{BinderError, Confirm, ErrorKind, Publisher, Queue, Routing, Target},
+    config::OnUnrouted,
+    message::Envelope,
+    observe::Metrics,
+};
+
+#[derive(Default)]
+pub(super) struct State {
+    channel: Channel,
+    pub(super) pending: Pending,
+    /// How many of the first pending messages go one at a time, after a failure.
+    singly: usize,
+    /// Messages that find no room are refused, to break a cycle that has filled its queues.
+    pub(super) overflowing: bool,
+    retired: bool,
+    pub(super) metrics: Metrics,
+}
+
+#[derive(Default)]
+enum Channel {
+    #[default]
+    Opening,
+    Open {
+        publisher: Box<dyn Publisher>,
+        /// The driver's.
+        waker: Waker,
+        /// How many of the first pending messages this publisher has taken.
+        taken: usize,
+    },
+    /// The driver has yet to see this.
+    Failed(BinderError),
+    Closed(BinderError),
+}
+
+/// How far [`State::publish_at_once`] got.
+#[derive(Default)]
+pub(super) struct Started {
+    taken: usize,
+    confirm: Option<Confirm>,
+}
+
+impl State {
+    /// Publishes straight from the caller's slice if nothing waits. `None` if all is confirmed.
+    #[inline]
+    pub(super) fn publish_at_once(
+        &mut self,
+        output: &Shared,
+        batch: &[Envelope],
+    ) -> Option<Started> {
+        if batch.is_empty() {
+            return None;
+        }
+        let (Channel::Open { publisher, waker, .. }, true) =
+            (&mut self.channel, self.pending.is_empty())
+        else {
+            return Some(Started::default());
+        };
+        let cx = &mut Context::from_waker(waker);
+        let taken = match publisher
+            .poll_publish(cx, &batch[..batch.len().min(output.plan.max_in_flight)])
+        {
+            Poll::Ready(Ok(taken)) => taken,
+            Poll::Ready(Err(error)) => {
+                self.fail(error);
+                return Some(Started::default());
+            }
+            Poll::Pending => return Some(Started::default()),
+        };
+        match publisher.poll_confirm(cx) {
+            Poll::Ready(Confirm { count, result: Ok(Routing::Routed) })
+                if count == batch.len() && !matches!(output.target, Target::Unrouted(_)) =>
+            {
+                self.metrics.published += count as u64;
+                None
+            }
+            Poll::Ready(confirm) => Some(Started { taken, confirm: Some(confirm) }),
+            Poll::Pending => Some(Started { taken, confirm: None }),
+        }
+    }
+
+    pub(super) fn enqueue(
+        &mut self,
+        output: &Shared,
+        batch: impl IntoIterator<Item = Envelope>,
+        (reply, first): (Reply, u64),
+        started: Started,
+    ) {
+        let was_empty = self.pending.is_empty();
+        self.pending.push(batch, reply, first);
+        self.pending.expose(started.taken);
+        match &mut self.channel {
+            Channel::Open { taken, .. } => *taken += started.taken,
+            Channel::Closed(cause) => {
+                let cause = cause.clone();
+                return self.close(output, cause);
+            }
+            Channel::Opening | Channel::Failed(_) => {}
+        }
+        if let Some(confirm) = started.confirm {
+            self.apply(output, confirm);
+        }
+        self.advance(output);
+        if was_empty && !self.pending.is_empty() {
+            output.work.notify_waiters();
+        }
+    }
+
+    /// Publishes and takes confirms until the publisher has nothing more to say.
+    fn advance(&mut self, output: &Shared) {
+        while let Channel::Open { publisher, waker, taken } = &mut self.channel {
+            let cx = &mut Context::from_waker(waker);
+            let in_flight = if self.singly > 0 { 1 } else { output.plan.max_in_flight };
+            let next = *taken..self.pending.len().min(in_flight);
+            if !next.is_empty() {
+                match publisher.poll_publish(cx, self.pending.slice(next)) {
+                    Poll::Ready(Ok(count)) => {
+                        *taken += count;
+                        self.pending.expose(*taken);
+                        continue;
+                    }
+                    Poll::Ready(Err(error)) => return self.fail(error),
+                    Poll::Pending if self.overflowing && *taken == 0 => {
+                        let obstacle = publisher.obstacle().unwrap_or_default();
+                        let message =
+                            format!("messages come back faster than they are handled: {obstacle}");
+                        return self
+                            .refuse_all(output, &BinderError::new(ErrorKind::Refused, message));
+                    }
+                    Poll::Pending => {}
+                }
+            }
+            if *taken == 0 {
+                return;
+            }
+            let Poll::Ready(confirm) = publisher.poll_confirm(cx) else { return };
+            self.apply(output, confirm);
+        }
+    }
+
+    fn apply(&mut self, output: &Shared, Confirm { count, result }: Confirm) {
+        let outcome = match (result, &output.target) {
+            (Err(error), _) if error.kind() == ErrorKind::Refused => Outcome::Refused(error),
+            (Err(error), _) => return self.fail(error),
+            (Ok(Routing::Routed), Target::Unrouted(_)) => Outcome::Confirmed(Routing::Unrouted),
+            (Ok(Routing::Routed), _) => Outcome::Confirmed(Routing::Routed),
+            (Ok(Routing::Unrouted), Target::Destination { .. }) => self.unrouted(output, count),
+            (Ok(Routing::Unrouted), _) => {
+                return self.fail(BinderError::new(ErrorKind::Transient, "the queue is gone"));
+            }
+        };
+        if let Channel::Open { taken, .. } = &mut self.channel {
+            *taken -= count;
+        }
+        self.resolve(output, count, &outcome);
+    }
+
+    fn unrouted(&mut self, output: &Shared, count: usize) -> Outcome {
+        let what = || format!("no group subscribes to `{}`", output.plan.destination);
+        if output.plan.on_unrouted == OnUnrouted::Keep && self.metrics.unrouted == 0 {
+            let queue = output.link.binder.queue_name(Queue::Unrouted(&output.plan.destination));
+            tracing::warn!(
+                "{}: {}, so its newest messages are kept in `{queue}`",
+                output.name,
+                what()
+            );
+        }
+        self.metrics.unrouted += count as u64;
+        match output.plan.on_unrouted {
+            OnUnrouted::Fail => Outcome::Refused(BinderError::new(ErrorKind::Refused, what())),
+            OnUnrouted::Keep | OnUnrouted::Drop => Outcome::Confirmed(Routing::Unrouted),
+        }
+    }
+
+    /// Answers for the oldest `count` messages. One that is to be kept is answered for by the
+    /// output that keeps it.
+    fn resolve(&mut self, output: &Shared, count: usize, outcome: &Outcome) {
+        match outcome {
+            Outcome::Confirmed(_) => self.metrics.published += count as u64,
+            Outcome::Refused(_) => self.metrics.refused += count as u64,
+            Outcome::Abandoned { .. } => {}
+        }
+        let keep = matches!(outcome, Outcome::Confirmed(Routing::Unrouted))
+            && output.plan.on_unrouted == OnUnrouted::Keep;
+        self.singly = self.singly.saturating_sub(count);
+        self.pending.take(count, |run, messages| {
+            if keep {
+                let copies: Vec<_> = messages.collect();
+                output.for_unrouted().submit(copies, || true, || (run.reply, run.tokens.start));
+            } else {
+                run.resolve(outcome.clone());
+            }
+        });
+        self.after_removal(output);
+    }
+
+    fn after_removal(&self, output: &Shared) {
+        if self.pending.is_empty() {
+            output.emptied.notify_waiters();
+            if self.retired {
+                self.wake_driver();
+            }
+        }
+    }
+
+    fn fail(&mut self, error: BinderError) {
+        self.wake_driver();
+        self.channel = Channel::Failed(error);
+        self.singly = self.pending.exposed();
+    }
+
+    fn wake_driver(&self) {
+        if let Channel::Open { waker, .. } = &self.channel {
+            waker.wake_by_ref();
+        }
+    }
+
+    pub(super) fn install(&mut self, publisher: Box<dyn Publisher>) {
+        self.channel = Channel::Open { publisher, waker: Waker::noop().clone(), taken: 0 };
+    }
+
+    /// The driver's turn. Ready with the error that ended the publisher, or with `None` once the
+    /// output is finished with.
+    pub(super) fn poll(&mut self, output: &Shared, cx: &Context<'_>) -> Poll<Option<BinderError>> {
+        if let Channel::Open { waker, .. } = &mut self.channel {
+            waker.clone_from(cx.waker());
+        }
+        self.advance(output);
+        match &self.channel {
+            _ if self.is_finished() => Poll::Ready(None),
+            Channel::Failed(error) => Poll::Ready(Some(error.clone())),
+            _ => Poll::Pending,
+        }
+    }
+
+    pub(super) fn overflow(&mut self) {
+        self.overflowing = true;
+        self.wake_driver();
+    }
+
+    pub(super) fn retire(&mut self) {
+        self.retired = true;
+        self.wake_driver();
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.retired && self.pending.is_empty()
+    }
+
+    /// Requires that no publisher holds any of the pending messages.
+    pub(super) fn refuse_all(&mut self, output: &Shared, error: &BinderError) {
+        self.resolve(output, self.pending.len(), &Outcome::Refused(error.clone()));
+    }
+
+    pub(super) fn close(&mut self, output: &Shared, cause: BinderError) {
+        self.channel = Channel::Closed(cause.clone());
+        self.resolve(
+            output,
+            self.pending.exposed(),
+            &Outcome::Abandoned { cause: cause.clone(), maybe_sent: true },
+        );
+        self.resolve(output, self.pending.len(), &Outcome::Abandoned { cause, maybe_sent: false });
+    }
+
+    pub(super) fn withdraw(&mut self, output: &Shared, reply: &Reply, most: usize) -> usize {
+        let withdrawn = self.pending.withdraw(reply, most);
+        self.after_removal(output);
+        withdrawn
+    }
+
+    /// What the output waits for.
+    pub(super) fn obstacle(&self) -> String {
+        match &self.channel {
+            Channel::Open { publisher, .. } => {
+                publisher.obstacle().unwrap_or_else(|| "the broker does not confirm".into())
+            }
+            Channel::Opening => "there is no connection to the broker".into(),
+            Channel::Failed(error) | Channel::Closed(error) => error.to_string(),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Plain functions, bound to a message broker by configuration: Spring Cloud Stream's model.
+//!
+//! ```no_run
+//! use streambind::prelude::*;
+//!
+//! #[function]
+//! async fn shout(text: String) -> String {
+//!     text.to_uppercase()
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), streambind::Error> {
+//!     App::builder().run().await
+//! }
+//! ```
+//!
+//! ```yaml
+//! # application.yml
+//! streambind:
+//!   default-binder: memory
+//!   bindings:
+//!     shout-in-0: { destination: words, group: shouters }
+//!     shout-out-0: { destination: shouts }
+//! ```
+//!
+//! Start with [`macro@function`], [`AppBuilder`] and [`StreamBridge`]. [`testing`] runs an app
+//! without its broker, and [`binder`] is for connecting another broker.
+
+pub use futures_util::Stream;
+pub use streambind_macros::{consumer, function, supplier};
+pub use streambind_memory as memory;
+#[doc(hidden)]
+pub use streambind_runtime::__private;
+pub use streambind_runtime::{
+    Ack, App, AppBuilder, Bytes, ConfigError, Context, Error, ErrorMessage, Fault, FromContext,
+    FromMessage, Function, Handler, HandlerError, HeaderValue, Headers, Health, IntoFunction,
+    IntoMessage, Message, MessageId, Metrics, Needs, Outputs, Problem, Receipt, RunningApp,
+    SendError, SendErrorKind, State, StreamBridge, Supplier, binder,
+};
+pub use streambind_testing as testing;
+
+/// What most programs need.
+pub mod prelude {
+    pub use crate::{
+        Ack, App, Bytes, ErrorMessage, HandlerError, Message, State, Stream, StreamBridge,
+        consumer, function, supplier,
+    };
+}
