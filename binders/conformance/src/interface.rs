@@ -6,8 +6,8 @@ use streambind_runtime::{
     __private::harness,
     Bytes, RunningApp,
     binder::{
-        Credit, Delivery, Disposition, Envelope, Publisher, Queue, Routing, Settlement, Source,
-        Subscription, Target,
+        BinderError, Credit, Delivery, Disposition, Envelope, Publisher, Queue, Routing,
+        Settlement, Source, Subscription, Taken, Target,
     },
 };
 
@@ -30,7 +30,8 @@ pub async fn a_message_arrives_as_it_was_sent(case: Case) {
     publish(&mut *publisher(&app, &source).await, &sent).await;
 
     let received = receive(&mut *subscribe(&app, &source).await, sent.len()).await;
-    for (sent, Delivery { envelope, redeliveries, .. }) in sent.iter().zip(received) {
+    for (sent, Delivery { messages, redeliveries, .. }) in sent.iter().zip(received) {
+        let envelope = &messages[0];
         assert_eq!((&envelope.id, &envelope.key, redeliveries), (&sent.id, &sent.key, 0));
         assert!(envelope.payload == sent.payload, "the body of {} changed", sent.id);
         for (name, value) in sent.headers.iter() {
@@ -111,9 +112,7 @@ pub async fn a_lost_connection_fails_its_subscriptions_and_publishers(case: Case
     let ended = poll_fn(|cx| subscription.poll_receive(cx, Credit::new(0), &mut Vec::new())).await;
     assert!(ended.is_err());
     let late = [Envelope::new(Some("9".into()))];
-    if poll_fn(|cx| publisher.poll_publish(cx, &late)).await.is_ok() {
-        assert!(poll_fn(|cx| publisher.poll_confirm(cx)).await.result.is_err());
-    }
+    assert!(publish_some(&mut *publisher, &late).await.is_err());
     subscription.settle(&[ack(0..1, true)]);
     let (_app, mut inbox) = case.collector("destination: $in, group: g").await;
     assert_eq!(crate::case::take(&mut inbox, 1).await, [0], "a late ack has no effect");
@@ -140,29 +139,49 @@ async fn publisher(app: &RunningApp, source: &Source) -> Box<dyn Publisher> {
 
 async fn publish(publisher: &mut dyn Publisher, mut messages: &[Envelope]) {
     while !messages.is_empty() {
-        let mut taken = poll_fn(|cx| publisher.poll_publish(cx, messages)).await.expect("room");
-        assert!(taken > 0);
-        messages = &messages[taken..];
-        while taken > 0 {
-            let confirm = poll_fn(|cx| publisher.poll_confirm(cx)).await;
-            assert!((1..=taken).contains(&confirm.count));
-            assert_eq!(confirm.result.expect("a confirm"), Routing::Routed);
-            taken -= confirm.count;
-        }
+        messages = &messages[publish_some(publisher, messages).await.expect("a confirm")..];
     }
 }
 
+/// Returns how many the publisher took, once they are confirmed.
+async fn publish_some(
+    publisher: &mut dyn Publisher,
+    messages: &[Envelope],
+) -> Result<usize, BinderError> {
+    let (taken, mut decided) =
+        match poll_fn(|cx| publisher.poll_publish(cx, &messages.to_vec().into())).await? {
+            Taken::Sent(count) => (count, None),
+            Taken::Decided(confirm) => (confirm.count, Some(confirm)),
+        };
+    assert!((1..=messages.len()).contains(&taken));
+    let mut confirmed = 0;
+    while confirmed < taken {
+        let confirm = match decided.take() {
+            Some(confirm) => confirm,
+            None => poll_fn(|cx| publisher.poll_confirm(cx)).await,
+        };
+        assert!((1..=taken - confirmed).contains(&confirm.count));
+        assert_eq!(confirm.result?, Routing::Routed);
+        confirmed += confirm.count;
+    }
+    Ok(taken)
+}
+
+/// Each message as a delivery of its own.
 async fn receive(subscription: &mut dyn Subscription, count: usize) -> Vec<Delivery> {
-    let mut deliveries = Vec::new();
-    while deliveries.len() < count {
-        let before = deliveries.len();
-        let credit = Credit::new(count - before);
+    let mut singles = Vec::new();
+    while singles.len() < count {
+        let (credit, mut deliveries) = (Credit::new(count - singles.len()), Vec::new());
         poll_fn(|cx| subscription.poll_receive(cx, credit, &mut deliveries))
             .await
             .expect("deliveries");
-        assert!((before + 1..=count).contains(&deliveries.len()), "at least one, within credit");
+        assert!(!deliveries.is_empty() && deliveries.iter().all(|d| !d.messages.is_empty()));
+        for Delivery { messages, redeliveries, .. } in deliveries {
+            singles.extend(messages.iter().map(|one| Delivery::new(one.clone(), redeliveries)));
+        }
     }
-    deliveries
+    assert_eq!(singles.len(), count, "no more than the credit");
+    singles
 }
 
 fn ack(deliveries: Range<u64>, cumulative: bool) -> Settlement {
@@ -170,7 +189,8 @@ fn ack(deliveries: Range<u64>, cumulative: bool) -> Settlement {
 }
 
 fn numbers(deliveries: &[Delivery]) -> Vec<u32> {
-    let number =
-        |delivery: &Delivery| harness::decode(&delivery.envelope).expect("a number").into_payload();
+    let number = |delivery: &Delivery| {
+        harness::decode(&delivery.messages[0]).expect("a number").into_payload()
+    };
     deliveries.iter().map(number).collect()
 }

@@ -1,12 +1,11 @@
 use std::{
-    collections::VecDeque,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
 };
 
 use streambind_runtime::binder::{
-    self, BinderError, Confirm, Envelope, ErrorKind, Publisher, Routing, Target,
+    self, BinderError, Confirm, Envelope, Envelopes, ErrorKind, Publisher, Routing, Taken, Target,
 };
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
@@ -26,7 +25,6 @@ pub(crate) struct MemoryPublisher {
     limit: Limit,
     /// The index of the queue that last had no room.
     full: usize,
-    confirms: VecDeque<Confirm>,
 }
 
 enum Kind {
@@ -62,27 +60,28 @@ impl MemoryPublisher {
             bytes: session.settings.queue_capacity_bytes.0.saturating_mul(room),
         };
         let ended = Box::pin(session.ended.clone().cancelled_owned());
-        Self { session, ended, kind, queues, limit, full: 0, confirms: VecDeque::new() }
+        Self { session, ended, kind, queues, limit, full: 0 }
     }
 
     /// An error is the index of a full queue.
-    #[inline]
-    fn deliver(&mut self, cx: &Context<'_>, messages: &[Envelope]) -> Result<Confirm, usize> {
+    fn deliver(&mut self, cx: &Context<'_>, messages: &Envelopes) -> Result<Confirm, usize> {
         let broker = &self.session.broker;
         let routed = |count| Confirm { count, result: Ok(Routing::Routed) };
         match &mut self.kind {
             Kind::Destination { name, version, recorder } => {
                 let largest = self.session.settings.max_message_size.0;
-                let fitting =
-                    messages.iter().take_while(|message| message.size() <= largest).count();
-                if fitting == 0 {
-                    return Ok(too_large(&messages[0], largest));
+                if messages.size() > largest {
+                    match messages.iter().position(|message| message.size() > largest) {
+                        Some(0) => return Ok(too_large(&messages[0], largest)),
+                        Some(fitting) => return self.deliver(cx, &messages.slice(0..fitting)),
+                        None => {}
+                    }
                 }
                 let current = Some(broker.version());
                 if *version != current {
                     (*version, self.queues) = (current, broker.routes(name));
                 }
-                let count = Queue::offer(&self.queues, &messages[..fitting], self.limit, cx)?;
+                let count = Queue::offer(&self.queues, messages, self.limit, cx)?;
                 match recorder {
                     Some(recorder) => recorder.keep(&messages[..count], broker.now()),
                     None if self.queues.is_empty() => {
@@ -93,7 +92,8 @@ impl MemoryPublisher {
                 Ok(routed(count))
             }
             Kind::DeadLetters => {
-                Queue::offer(&self.queues, &[detached(&messages[0])], self.limit, cx).map(routed)
+                Queue::offer(&self.queues, &detached(&messages[0]).into(), self.limit, cx)
+                    .map(routed)
             }
             Kind::Unrouted => {
                 let now = broker.now();
@@ -109,15 +109,11 @@ impl Publisher for MemoryPublisher {
     fn poll_publish(
         &mut self,
         cx: &mut Context<'_>,
-        messages: &[Envelope],
-    ) -> Poll<Result<usize, BinderError>> {
+        messages: &Envelopes,
+    ) -> Poll<Result<Taken, BinderError>> {
         self.session.check()?;
         match self.deliver(cx, messages) {
-            Ok(confirm) => {
-                let count = confirm.count;
-                self.confirms.push_back(confirm);
-                Poll::Ready(Ok(count))
-            }
+            Ok(confirm) => Poll::Ready(Ok(Taken::Decided(confirm))),
             Err(full) => {
                 self.full = full;
                 self.ended.as_mut().poll(cx).map(|()| Err(closed()))
@@ -125,8 +121,9 @@ impl Publisher for MemoryPublisher {
         }
     }
 
+    /// Never called, since no message is left undecided.
     fn poll_confirm(&mut self, _: &mut Context<'_>) -> Poll<Confirm> {
-        self.confirms.pop_front().map_or(Poll::Pending, Poll::Ready)
+        Poll::Pending
     }
 
     fn obstacle(&self) -> Option<String> {

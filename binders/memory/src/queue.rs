@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use streambind_runtime::{
     Bytes,
-    binder::{Credit, Delivery, Envelope},
+    binder::{Credit, Delivery, Envelope, Envelopes},
 };
 
 use crate::QueueStats;
@@ -32,6 +32,7 @@ pub(crate) struct Queue {
 #[derive(Default)]
 struct State {
     ready: VecDeque<Stored>,
+    len: usize,
     bytes: usize,
     unacked: usize,
     is_deleted: bool,
@@ -41,8 +42,9 @@ struct State {
     producers: Vec<Waker>,
 }
 
-pub(crate) struct Stored {
-    pub(crate) envelope: Envelope,
+/// Consecutive messages, kept as they were published.
+struct Stored {
+    messages: Envelopes,
     redeliveries: u32,
     /// In the broker's seconds.
     expires: u32,
@@ -58,7 +60,7 @@ impl Queue {
     #[inline]
     pub(crate) fn offer(
         queues: &[Arc<Self>],
-        messages: &[Envelope],
+        messages: &Envelopes,
         limit: Limit,
         cx: &Context<'_>,
     ) -> Result<usize, usize> {
@@ -70,10 +72,11 @@ impl Queue {
             return Err(0);
         }
         if !others.is_empty() {
-            count = Self::offer(others, &messages[..count], limit, cx).map_err(|full| full + 1)?;
+            count = Self::offer(others, &messages.slice(0..count), limit, cx)
+                .map_err(|full| full + 1)?;
         }
         if !state.is_deleted {
-            messages[..count].iter().for_each(|message| state.push(message.clone(), u32::MAX));
+            state.push(messages.slice(0..count), u32::MAX);
         }
         wake(state, |state| &mut state.consumers);
         Ok(count)
@@ -84,62 +87,72 @@ impl Queue {
         let mut state = self.state.lock();
         state.expire(now);
         for message in messages {
-            state.push(detached(message), now.saturating_add(KEPT_SECONDS));
-            while state.ready.len() > KEPT.messages || state.bytes > KEPT.bytes {
-                state.pop();
+            state.push(detached(message).into(), now.saturating_add(KEPT_SECONDS));
+            while state.len > KEPT.messages || state.bytes > KEPT.bytes {
+                state.pop(1);
             }
         }
         wake(state, |state| &mut state.consumers);
     }
 
-    /// Gives `take` each message that `credit` allows, with a copy to deliver.
+    /// Takes the messages that `credit` allows, as unacknowledged.
     pub(crate) fn poll_take(
         &self,
         cx: &Context<'_>,
         credit: Credit,
-        mut take: impl FnMut(Stored, Delivery),
+        deliveries: &mut Vec<Delivery>,
     ) -> Poll<()> {
         let mut state = self.state.lock();
-        if state.ready.is_empty() {
+        if state.len == 0 {
             enlist(&mut state.consumers, cx);
             return Poll::Pending;
         }
-        let floor = state.bytes.saturating_sub(credit.bytes);
-        let mut taken = 0;
-        while taken < credit.messages
-            && (taken == 0 || state.bytes > floor || floor == 0)
-            && let Some(stored) = state.pop()
+        let count = credit.messages.min(state.len);
+        let (mut taken, mut bytes) = (0, 0);
+        // Messages that were sent one by one go on together.
+        let mut gathered = Vec::new();
+        while taken < count
+            && bytes < credit.bytes
+            && let Some(Stored { messages, redeliveries, .. }) = state.pop(count - taken)
         {
-            let delivery = Delivery::new(stored.envelope.clone(), stored.redeliveries);
-            take(stored, delivery);
-            taken += 1;
+            let left = count - taken;
+            (taken, bytes) = (taken + messages.len(), bytes + messages.size());
+            if messages.len() == 1 && redeliveries == 0 && count > 1 {
+                gathered.reserve(left);
+                messages.append_to(&mut gathered);
+                continue;
+            }
+            deliveries.extend(deliver(&mut gathered));
+            deliveries.push(Delivery::new(messages, redeliveries));
         }
         state.unacked += taken;
         wake(state, |state| &mut state.producers);
+        deliveries.extend(deliver(&mut gathered));
         Poll::Ready(())
     }
 
     /// Takes one message, with no need to settle it.
     pub(crate) fn poll_pop(&self, cx: &Context<'_>) -> Poll<Envelope> {
         let mut state = self.state.lock();
-        let Some(stored) = state.pop() else {
+        let Some(stored) = state.pop(1) else {
             enlist(&mut state.consumers, cx);
             return Poll::Pending;
         };
-        Poll::Ready(stored.envelope)
+        Poll::Ready(stored.messages[0].clone())
     }
 
     /// Ends `settled` deliveries. `returned` are those of them that go back to the front.
-    pub(crate) fn settle(&self, settled: usize, returned: Vec<Stored>) {
+    pub(crate) fn settle(&self, settled: usize, returned: Vec<Delivery>) {
         let mut state = self.state.lock();
         state.unacked -= settled;
         if returned.is_empty() || state.is_deleted {
             return;
         }
-        for mut stored in returned.into_iter().rev() {
-            stored.redeliveries = stored.redeliveries.saturating_add(1);
-            state.bytes += stored.envelope.size();
-            state.ready.push_front(stored);
+        for Delivery { messages, redeliveries, .. } in returned.into_iter().rev() {
+            state.len += messages.len();
+            state.bytes += messages.size();
+            let redeliveries = redeliveries.saturating_add(1);
+            state.ready.push_front(Stored { messages, redeliveries, expires: u32::MAX });
         }
         wake(state, |state| &mut state.consumers);
     }
@@ -147,18 +160,19 @@ impl Queue {
     pub(crate) fn stats(&self, now: u32) -> QueueStats {
         let mut state = self.state.lock();
         state.expire(now);
-        QueueStats { ready: state.ready.len(), unacked: state.unacked }
+        QueueStats { ready: state.len, unacked: state.unacked }
     }
 
     pub(crate) fn browse(&self, limit: usize, now: u32) -> Vec<Envelope> {
         let mut state = self.state.lock();
         state.expire(now);
-        state.ready.iter().take(limit).map(|stored| stored.envelope.clone()).collect()
+        state.ready.iter().flat_map(|stored| &*stored.messages).take(limit).cloned().collect()
     }
 
     pub(crate) fn delete(&self) {
         let mut state = self.state.lock();
-        (state.ready, state.bytes, state.is_deleted) = (VecDeque::new(), 0, true);
+        (state.ready, state.len, state.bytes) = (VecDeque::new(), 0, 0);
+        state.is_deleted = true;
         wake(state, |state| &mut state.producers);
     }
 }
@@ -166,35 +180,48 @@ impl Queue {
 impl State {
     /// A message fits while the queue is below the limit, so a large one is never starved.
     #[inline]
-    fn room_for(&self, messages: &[Envelope], limit: Limit) -> usize {
+    fn room_for(&self, messages: &Envelopes, limit: Limit) -> usize {
+        let room = limit.messages.saturating_sub(self.len).min(messages.len());
+        if self.bytes + messages.size() <= limit.bytes {
+            return room;
+        }
         let mut bytes = self.bytes;
-        let candidates = messages.iter().take(limit.messages.saturating_sub(self.ready.len()));
         let fits = |message: &&Envelope| {
             let had_room = bytes < limit.bytes;
             bytes += message.size();
             had_room
         };
-        candidates.take_while(fits).count()
+        messages[..room].iter().take_while(fits).count()
     }
 
     #[inline]
-    fn push(&mut self, envelope: Envelope, expires: u32) {
-        self.bytes += envelope.size();
-        self.ready.push_back(Stored { envelope, redeliveries: 0, expires });
+    fn push(&mut self, messages: Envelopes, expires: u32) {
+        self.len += messages.len();
+        self.bytes += messages.size();
+        self.ready.push_back(Stored { messages, redeliveries: 0, expires });
     }
 
+    /// Up to `most` of the oldest messages.
     #[inline]
-    fn pop(&mut self) -> Option<Stored> {
-        let stored = self.ready.pop_front()?;
-        self.bytes -= stored.envelope.size();
+    fn pop(&mut self, most: usize) -> Option<Stored> {
+        let mut stored = self.ready.pop_front()?;
+        if stored.messages.len() > most {
+            self.ready.push_front(Stored { messages: stored.messages.split_off(most), ..stored });
+        }
+        self.len -= stored.messages.len();
+        self.bytes -= stored.messages.size();
         Some(stored)
     }
 
     fn expire(&mut self, now: u32) {
         while self.ready.front().is_some_and(|stored| stored.expires <= now) {
-            self.pop();
+            self.pop(usize::MAX);
         }
     }
+}
+
+fn deliver(gathered: &mut Vec<Envelope>) -> Option<Delivery> {
+    (!gathered.is_empty()).then(|| Delivery::new(std::mem::take(gathered), 0))
 }
 
 /// A copy that shares no buffer, so that a message that stays long keeps no others alive.

@@ -1,7 +1,6 @@
 use std::{
     collections::VecDeque,
     pin::Pin,
-    slice,
     sync::Arc,
     task::{Context, Poll, Waker},
 };
@@ -16,7 +15,7 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 use crate::{
     connection::{Session, closed},
     publisher::MemoryPublisher,
-    queue::{Queue, Stored},
+    queue::Queue,
 };
 
 /// The messages that one consumer has. The session shares it, to take them back when it ends.
@@ -27,10 +26,10 @@ pub(crate) struct Unacked {
 
 #[derive(Default)]
 struct Held {
-    /// Sorted by number.
-    delivered: VecDeque<(u64, Stored)>,
+    /// Each under the number of its first message, in order.
+    delivered: VecDeque<(u64, Delivery)>,
     /// Nacked, and waiting for room in the dead-letter queue.
-    nacked: VecDeque<Stored>,
+    nacked: VecDeque<Delivery>,
 }
 
 impl Unacked {
@@ -41,8 +40,8 @@ impl Unacked {
     pub(crate) fn hand_back(&self) {
         let Held { delivered, nacked } = std::mem::take(&mut *self.held.lock());
         let all: Vec<_> =
-            nacked.into_iter().chain(delivered.into_iter().map(|(_, stored)| stored)).collect();
-        self.queue.settle(all.len(), all);
+            nacked.into_iter().chain(delivered.into_iter().map(|(_, delivery)| delivery)).collect();
+        self.queue.settle(count(&all), all);
     }
 }
 
@@ -74,7 +73,7 @@ impl MemorySubscription {
     /// Moves nacked messages to the dead-letter queue. Returns whether all found room.
     fn dead_letter(&mut self, cx: &mut Context<'_>) -> bool {
         let mut held = self.unacked.held.lock();
-        while let Some(stored) = held.nacked.front() {
+        while let Some(nacked) = held.nacked.front_mut() {
             let open = || {
                 MemoryPublisher::new(
                     self.session.clone(),
@@ -82,11 +81,11 @@ impl MemorySubscription {
                 )
             };
             let publisher = self.dead_letters.get_or_insert_with(open);
-            let mut letter = stored.envelope.clone();
+            let mut letter = nacked.messages[0].clone();
             letter.headers.insert("x-first-death-reason", "rejected");
             letter.headers.insert("x-first-death-queue", &self.unacked.queue.name);
             letter.headers.insert("x-first-death-exchange", &self.source.destination);
-            let Poll::Ready(Ok(_)) = publisher.poll_publish(cx, slice::from_ref(&letter)) else {
+            let Poll::Ready(Ok(_)) = publisher.poll_publish(cx, &letter.into()) else {
                 if !std::mem::replace(&mut self.is_blocked, true) {
                     let obstacle = publisher.obstacle().unwrap_or_default();
                     tracing::warn!(
@@ -96,8 +95,9 @@ impl MemorySubscription {
                 }
                 return false;
             };
-            let _ = publisher.poll_confirm(cx);
-            held.nacked.pop_front();
+
+            *nacked = nacked.split_off(1);
+            held.nacked.pop_front_if(|nacked| nacked.messages.is_empty());
             self.unacked.queue.settle(1, Vec::new());
         }
         self.is_blocked = false;
@@ -117,12 +117,12 @@ impl Subscription for MemorySubscription {
             let mut held = self.unacked.held.lock();
             // Under the lock, so that the end of the session finds all that is taken here.
             self.session.check()?;
-            let take = |stored, delivery| {
-                held.delivered.push_back((self.next, stored));
-                self.next += 1;
-                deliveries.push(delivery);
-            };
-            if self.unacked.queue.poll_take(cx, credit, take).is_ready() {
+            let before = deliveries.len();
+            if self.unacked.queue.poll_take(cx, credit, deliveries).is_ready() {
+                for delivery in &deliveries[before..] {
+                    held.delivered.push_back((self.next, delivery.clone()));
+                    self.next += delivery.messages.len() as u64;
+                }
                 return Poll::Ready(Ok(()));
             }
         }
@@ -134,15 +134,17 @@ impl Subscription for MemorySubscription {
         let Held { delivered, nacked } = &mut *guard;
         let (mut settled, mut returned) = (0, Vec::new());
         for Settlement { deliveries, disposition, .. } in settlements {
-            let index = |number| delivered.partition_point(|(held, _)| *held < number);
-            let messages = delivered.drain(index(deliveries.start)..index(deliveries.end));
+            let range = cut(delivered, deliveries.start)..cut(delivered, deliveries.end);
+            let messages = delivered.drain(range).map(|(_, delivery)| delivery);
             match disposition {
-                Disposition::Ack => settled += messages.len(),
-                Disposition::Requeue => returned.extend(messages.map(|(_, stored)| stored)),
-                Disposition::Nack => nacked.extend(messages.map(|(_, stored)| stored)),
+                Disposition::Ack => {
+                    settled += messages.map(|acked| acked.messages.len()).sum::<usize>()
+                }
+                Disposition::Requeue => returned.extend(messages),
+                Disposition::Nack => nacked.extend(messages),
             }
         }
-        self.unacked.queue.settle(settled + returned.len(), returned);
+        self.unacked.queue.settle(settled + count(&returned), returned);
         let has_nacked = !nacked.is_empty();
         drop(guard);
         if has_nacked {
@@ -160,4 +162,20 @@ impl Drop for MemorySubscription {
     fn drop(&mut self) {
         self.unacked.hand_back();
     }
+}
+
+fn count(deliveries: &[Delivery]) -> usize {
+    deliveries.iter().map(|delivery| delivery.messages.len()).sum()
+}
+
+/// Splits the delivery that `number` is inside of. Returns the index of the first from `number` on.
+fn cut(delivered: &mut VecDeque<(u64, Delivery)>, number: u64) -> usize {
+    let index = delivered.partition_point(|(first, _)| *first < number);
+    if let Some((first, delivery)) = index.checked_sub(1).map(|before| &mut delivered[before])
+        && number - *first < delivery.messages.len() as u64
+    {
+        let rest = delivery.split_off((number - *first) as usize);
+        delivered.insert(index, (number, rest));
+    }
+    index
 }

@@ -76,8 +76,9 @@ pub fn decode<T: serde::de::DeserializeOwned + 'static>(
     envelope: &Envelope,
 ) -> Result<Message<T>, String> {
     let content_type = envelope.headers.get_str(CONTENT_TYPE).unwrap_or("application/json");
-    let payload = crate::codec::decode(envelope.payload.as_ref(), content_type);
-    Ok(Message::received(payload.map_err(|error| error.to_string())?, envelope, 1, false))
+    let payload =
+        crate::codec::decode(envelope.payload.as_ref(), content_type, |error| error.to_string());
+    Ok(Message::received(payload?, envelope, 1, false))
 }
 
 /// An `Ack` that belongs to no message, and a way to learn what was done with it.

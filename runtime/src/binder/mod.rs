@@ -16,14 +16,14 @@ use std::sync::Arc;
 
 pub use async_trait::async_trait;
 pub use error::{BinderError, ErrorKind};
-pub use publisher::{Confirm, Publisher, Routing};
+pub use publisher::{Confirm, Publisher, Routing, Taken};
 pub use subscription::{Credit, Delivery, Disposition, Settlement, Subscription};
 pub use topology::{Group, Queue, Source, Target};
 
 use crate::message::Headers;
 pub use crate::{
     config::{ByteSize, Count, FromSetting, Key, Schema, Section, Settings},
-    message::Envelope,
+    message::{Envelope, Envelopes},
     register_binder, settings,
 };
 

@@ -1,11 +1,11 @@
 use std::task::{Context, Poll};
 
-use super::{BinderError, Envelope};
+use super::{BinderError, Envelopes};
 
 /// Sends messages to one target, in order. Neither method may block, and either may be called
 /// from any task, with the one waker that it should wake.
 pub trait Publisher: Send + 'static {
-    /// Takes some first messages of a slice that is not empty, and says how many: at least one.
+    /// Takes some first ones of `messages`: at least one.
     ///
     /// `Pending` means that there is no room, and an error that the publisher is finished; both
     /// mean that none was taken. A message that the broker will not accept is taken all the
@@ -13,17 +13,26 @@ pub trait Publisher: Send + 'static {
     fn poll_publish(
         &mut self,
         cx: &mut Context<'_>,
-        messages: &[Envelope],
-    ) -> Poll<Result<usize, BinderError>>;
+        messages: &Envelopes,
+    ) -> Poll<Result<Taken, BinderError>>;
 
     /// The fate of the oldest taken messages that have had no confirm. Called only while there
-    /// are some, and at once after they are taken, so a broker that already knows can say so.
+    /// are some.
     fn poll_confirm(&mut self, cx: &mut Context<'_>) -> Poll<Confirm>;
 
     /// Why there is no progress, if the binder knows. The runtime asks after a long wait.
     fn obstacle(&self) -> Option<String> {
         None
     }
+}
+
+/// What a publisher has done with some messages.
+#[derive(Debug)]
+pub enum Taken {
+    /// This many are on their way, and [`Publisher::poll_confirm`] will report on them.
+    Sent(usize),
+    /// Their fate is known already. Allowed only while no earlier message awaits its confirm.
+    Decided(Confirm),
 }
 
 /// The fate that some consecutive messages share.

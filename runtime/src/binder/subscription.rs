@@ -3,15 +3,15 @@ use std::{
     task::{Context, Poll},
 };
 
-use super::{BinderError, Envelope, async_trait};
+use super::{BinderError, Envelopes, async_trait};
 
-/// One consumer of a source. Its deliveries are numbered in order from 0.
+/// One consumer of a source. Its messages are numbered in order from 0.
 ///
 /// Whatever is unsettled when it is closed, dropped or lost returns to the broker. Numbers mean
 /// nothing to another subscription, so a late ack cannot reach a new connection.
 #[async_trait]
 pub trait Subscription: Send + 'static {
-    /// Appends the deliveries that are ready, within `credit`: at least one, or else `Pending`.
+    /// Appends the messages that are ready, within `credit`: at least one, or else `Pending`.
     ///
     /// The runtime keeps calling with no credit while it is busy, so that the binder can keep
     /// its session alive and report its loss. An error ends the subscription.
@@ -36,7 +36,7 @@ pub trait Subscription: Send + 'static {
 pub struct Credit {
     /// The most messages.
     pub messages: usize,
-    /// Stop after the message that reaches this total [`size`](Envelope::size). Never 0.
+    /// Stop soon after reaching this total [`size`](Envelopes::size). Never 0.
     pub bytes: usize,
 }
 
@@ -47,23 +47,30 @@ impl Credit {
     }
 }
 
-/// A message from the broker.
+/// Consecutive messages from the broker that are alike in these respects. The more that share
+/// one, the less each costs.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Delivery {
-    /// The message.
-    pub envelope: Envelope,
-    /// How often it was delivered before; 1 where the broker says only that it was.
+    /// At least one.
+    pub messages: Envelopes,
+    /// How often they were delivered before; 1 where the broker says only that they were.
     pub redeliveries: u32,
-    /// Its partition. Deliveries in one lane are handled in order at any concurrency.
+    /// Their partition. The messages of one lane are handled in order at any concurrency.
     pub lane: Option<u32>,
 }
 
 impl Delivery {
-    /// A delivery in no lane.
+    /// Messages in no lane.
     #[inline]
-    pub fn new(envelope: Envelope, redeliveries: u32) -> Self {
-        Self { envelope, redeliveries, lane: None }
+    pub fn new(messages: impl Into<Envelopes>, redeliveries: u32) -> Self {
+        Self { messages: messages.into(), redeliveries, lane: None }
+    }
+
+    /// Keeps the first `at` messages, and returns the rest.
+    #[must_use]
+    pub fn split_off(&mut self, at: usize) -> Self {
+        Self { messages: self.messages.split_off(at), ..*self }
     }
 }
 

@@ -11,38 +11,45 @@ use super::{CodecError, content_type::ContentType};
 
 /// `Bytes` and `String` take the body as it is. Any other type reads it as JSON, whatever its
 /// label, since senders often label JSON as text.
-#[inline]
-pub(crate) fn decode<T: DeserializeOwned + 'static>(
+///
+/// The caller's `fail` makes the error, so that a large `T` is not moved from one `Result` to another.
+#[inline(always)]
+pub(crate) fn decode<T: DeserializeOwned + 'static, E>(
     payload: Option<&Bytes>,
     content_type: &str,
-) -> Result<T, CodecError> {
-    convert(payload, ContentType(content_type)).map_err(|why| {
-        CodecError(format!("cannot decode {content_type} as `{}`: {why}", type_name::<T>()))
-    })
-}
-
-#[inline]
-fn convert<T: DeserializeOwned + 'static>(
-    payload: Option<&Bytes>,
-    content_type: ContentType<'_>,
-) -> Result<T, String> {
+    fail: impl FnOnce(CodecError) -> E,
+) -> Result<T, E> {
+    let fail = |why: &str| fail(mismatch(content_type, type_name::<T>(), why));
     let Some(payload) = payload else {
         return T::deserialize(value::UnitDeserializer::<value::Error>::new())
-            .map_err(|_| "the message is a tombstone; take an `Option` to accept it".into());
+            .map_err(|_| fail("the message is a tombstone; take an `Option` to accept it"));
     };
     if is::<T, Bytes>() {
         return Ok(cast(payload.clone()));
     }
-    let text = text(payload, content_type)?;
+    let text = match text(payload, ContentType(content_type)) {
+        Ok(text) => text,
+        Err(why) => return Err(fail(&why)),
+    };
     if is::<T, String>() {
-        let quoted = text.starts_with('"') && content_type.is_json();
+        let quoted = text.starts_with('"') && ContentType(content_type).is_json();
         let unquoted = quoted.then(|| serde_json::from_str::<String>(&text).ok()).flatten();
         return Ok(cast(unquoted.unwrap_or_else(|| text.into_owned())));
     }
-    serde_json::from_str(&text).map_err(|error| locate::<T>(&text, &error))
+    let mut json = serde_json::Deserializer::from_str(&text);
+    let error = match (T::deserialize(&mut json), json.end()) {
+        (Ok(value), Ok(())) => return Ok(value),
+        (Err(error), _) | (_, Err(error)) => error,
+    };
+    Err(fail(&locate::<T>(&text, &error)))
 }
 
-#[inline]
+#[cold]
+fn mismatch(content_type: &str, type_name: &str, why: &str) -> CodecError {
+    CodecError(format!("cannot decode {content_type} as `{type_name}`: {why}"))
+}
+
+#[inline(always)]
 fn text<'a>(payload: &'a [u8], content_type: ContentType<'_>) -> Result<Cow<'a, str>, String> {
     let Some(charset) = content_type.charset() else {
         return str::from_utf8(payload).map(Cow::Borrowed).map_err(|error| error.to_string());

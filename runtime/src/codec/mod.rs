@@ -7,7 +7,7 @@ mod pool;
 mod root;
 
 pub(crate) use decode::decode;
-pub(crate) use encode::encode;
+pub(crate) use encode::Encoder;
 
 /// Why a payload could not be encoded or decoded.
 #[derive(Debug, thiserror::Error)]

@@ -13,12 +13,16 @@ struct Order {
     lines: Vec<u32>,
 }
 
+fn encode(value: &impl Serialize, content_type: &str) -> Result<Option<Bytes>, CodecError> {
+    Encoder::default().encode(value, content_type)
+}
+
 fn written(value: impl Serialize, content_type: &str) -> Bytes {
     encode(&value, content_type).unwrap().unwrap()
 }
 
 fn read<T: DeserializeOwned + 'static>(body: &[u8], content_type: &str) -> Result<T, String> {
-    decode(Some(&Bytes::copy_from_slice(body)), content_type).map_err(|error| error.to_string())
+    decode(Some(&Bytes::copy_from_slice(body)), content_type, |error| error.to_string())
 }
 
 #[test]
@@ -42,7 +46,8 @@ fn other_values_are_compact_json() {
 #[test]
 fn payloads_of_every_size_keep_their_bytes_when_buffers_are_reused() {
     let sizes = [0, 1, 2046, 2047, 8192, 300_000, 5];
-    let payloads = sizes.map(|size| written(["x".repeat(size)], JSON));
+    let mut encoder = Encoder::default();
+    let payloads = sizes.map(|size| encoder.encode(&["x".repeat(size)], JSON).unwrap().unwrap());
     for (size, payload) in sizes.into_iter().zip(payloads) {
         assert_eq!(read::<[String; 1]>(&payload, JSON).unwrap(), ["x".repeat(size)]);
     }
@@ -64,10 +69,10 @@ fn a_result_is_not_a_payload() {
 #[test]
 fn a_tombstone_differs_from_an_empty_body() {
     assert_eq!(encode(&None::<Order>, JSON).unwrap(), None);
-    assert_eq!(decode::<Option<Bytes>>(None, JSON).unwrap(), None);
+    assert_eq!(decode::<Option<Bytes>, _>(None, JSON, |e| e).unwrap(), None);
     assert_eq!(read::<Option<Bytes>>(b"", JSON).unwrap(), Some(Bytes::new()));
     assert_eq!(read::<Option<String>>(b"", JSON).unwrap(), Some(String::new()));
-    assert!(decode::<Order>(None, JSON).unwrap_err().to_string().contains("tombstone"));
+    assert!(decode::<Order, _>(None, JSON, |e| e).unwrap_err().to_string().contains("tombstone"));
 }
 
 #[test]

@@ -4,74 +4,100 @@
 //! unconfirmed output. An output holds every input that it came from, so one input can wait for
 //! many outputs, and one output can stand for many inputs.
 
-use std::collections::VecDeque;
+use std::ops::Range;
 
-use foldhash::HashMap;
-
-use super::{Seq, Span, seq_map::SeqMap};
+use super::{
+    Seq, Span,
+    settlements::Settlements,
+    span_map::{Run, SpanMap},
+};
 use crate::binder::{Delivery, Disposition, Settlement};
 
-pub(super) struct Input {
+/// Consecutive inputs that are in the same state.
+pub(super) struct Inputs {
     pub(super) delivery: Delivery,
-    size: usize,
     holds: u32,
-    /// What happens once nothing holds it; `None` leaves it for the broker to take back.
-    pub(super) fate: Option<Disposition>,
-    /// The broker still has it, so it can be handed back.
+    /// What happens once nothing holds them; `None` leaves them for the broker to take back.
+    fate: Option<Disposition>,
+    /// The broker still has them, so they can be handed back.
     pub(super) is_unsettled: bool,
     pub(super) is_recovering: bool,
 }
 
-struct Output {
-    causes: Span,
-    size: usize,
+impl Run for Inputs {
+    fn len(&self) -> u64 {
+        self.delivery.messages.len() as u64
+    }
+
+    fn split_off(&mut self, at: u64) -> Self {
+        Self { delivery: self.delivery.split_off(at as usize), ..*self }
+    }
+}
+
+/// Where some consecutive outputs came from: one output from all of `inputs`, or else each of
+/// `count` outputs from one of as many inputs.
+#[derive(Debug)]
+pub(super) struct Cause {
+    pub(super) inputs: Span,
+    pub(super) count: u64,
+}
+
+/// Unconfirmed outputs, and the size of each.
+struct Outputs(Cause, usize);
+
+impl Run for Outputs {
+    fn len(&self) -> u64 {
+        self.0.count
+    }
+
+    fn split_off(&mut self, at: u64) -> Self {
+        let Cause { inputs, count } = &mut self.0;
+        let rest = Cause { inputs: inputs.start + at..inputs.end, count: *count - at };
+        (inputs.end, *count) = (rest.inputs.start, at);
+        Self(rest, self.1)
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Ledger {
-    inputs: SeqMap<Input>,
+    inputs: SpanMap<Inputs>,
     input_bytes: usize,
-    outputs: SeqMap<Output>,
+    outputs: SpanMap<Outputs>,
     output_bytes: usize,
     /// Inputs that nothing holds, and that stay unsettled.
     handed_back: usize,
     /// Inputs that were acknowledged early, and then could be neither finished nor handed back.
     lost: usize,
-    /// The number of the current subscription's first delivery.
-    base: Seq,
-    ready: Vec<Settlement>,
-    /// For a broker that settles in order: each lane's unsettled inputs, and which are finished.
-    lanes: Option<HashMap<Option<u32>, VecDeque<(Seq, bool)>>>,
+    settlements: Settlements,
 }
 
 impl Ledger {
     pub(super) fn new(settles_in_order: bool) -> Self {
-        Self { lanes: settles_in_order.then(HashMap::default), ..Self::default() }
+        Self { settlements: Settlements::new(settles_in_order), ..Self::default() }
     }
 
-    /// Opens an input, with one hold for its handler.
-    #[inline]
-    pub(super) fn admit(&mut self, delivery: Delivery) -> Seq {
-        if let Some(lanes) = &mut self.lanes {
-            lanes.entry(delivery.lane).or_default().push_back((self.inputs.next(), false));
-        }
-        let size = delivery.envelope.size();
-        self.input_bytes += size;
-        let fate = Some(Disposition::Ack);
-        self.inputs.push(Input {
+    /// Opens inputs, each with one hold for its handler.
+    pub(super) fn admit(&mut self, delivery: Delivery) -> Span {
+        self.input_bytes += delivery.messages.size();
+        let (lane, fate) = (delivery.lane, Some(Disposition::Ack));
+        let span = self.inputs.push(Inputs {
             delivery,
-            size,
             holds: 1,
             fate,
             is_unsettled: true,
             is_recovering: false,
-        })
+        });
+        self.settlements.expect(span.clone(), lane);
+        span
     }
 
-    /// `None` once the input is closed, or its connection is gone.
-    #[inline]
-    pub(super) fn input(&mut self, seq: Seq) -> Option<&mut Input> {
-        self.inputs.get_mut(seq)
+    /// Those of `span` that are open. An input is not, once its connection is gone.
+    pub(super) fn inputs(&mut self, span: Span) -> impl Iterator<Item = (Span, &mut Inputs)> {
+        self.inputs.within(span)
+    }
+
+    pub(super) fn input(&mut self, seq: Seq) -> Option<&mut Inputs> {
+        self.inputs(seq..seq + 1).next().map(|(_, input)| input)
     }
 
     /// The token that the next linked output will get.
@@ -79,100 +105,78 @@ impl Ledger {
         self.outputs.next()
     }
 
-    /// Records an unconfirmed output, which holds each of its causes.
-    #[inline]
-    pub(super) fn link(&mut self, causes: Span, size: usize) {
-        for seq in causes.clone() {
-            if let Some(input) = self.inputs.get_mut(seq) {
-                input.holds += 1;
-            }
-        }
-        self.output_bytes += size;
-        self.outputs.push(Output { causes, size });
+    /// Records unconfirmed outputs of `size` bytes each, which hold the inputs they came from.
+    pub(super) fn link(&mut self, cause: Cause, size: usize) {
+        self.inputs(cause.inputs.clone()).for_each(|(_, inputs)| inputs.holds += 1);
+        self.output_bytes += size * cause.count as usize;
+        self.outputs.push(Outputs(cause, size));
     }
 
-    /// Forgets an output. Its holds on the causes pass to the caller.
-    #[inline]
-    pub(super) fn unlink(&mut self, token: u64) -> Span {
-        self.outputs.remove(token).map_or(0..0, |output| {
-            self.output_bytes -= output.size;
-            output.causes
-        })
+    /// Forgets outputs, and returns the inputs that they held. Those holds pass to the caller.
+    pub(super) fn unlink(&mut self, tokens: Range<u64>) -> Vec<Span> {
+        let mut held = Vec::new();
+        self.outputs.remove_if(tokens, |_, Outputs(cause, size)| {
+            self.output_bytes -= *size * cause.count as usize;
+            held.push(cause.inputs.clone());
+            true
+        });
+        held
     }
 
     /// Drops one hold on each input.
-    #[inline]
     pub(super) fn release(&mut self, span: Span) {
-        for seq in span {
-            let Some(input) = self.inputs.get_mut(seq) else { continue };
-            input.holds -= 1;
-            if input.holds > 0 {
-                continue;
-            }
-            let lane = input.delivery.lane;
-            match (input.fate, input.is_unsettled) {
-                (Some(disposition), true) => self.settle(seq, lane, disposition),
+        self.inputs.remove_if(span, |span, inputs| {
+            inputs.holds -= 1;
+            let Delivery { messages, lane, .. } = &inputs.delivery;
+            match (inputs.fate, inputs.is_unsettled) {
+                _ if inputs.holds > 0 => return false,
+                (Some(disposition), true) => self.settlements.add(span, *lane, disposition),
                 (Some(_), false) => {}
-                (None, false) => self.lost += 1,
+                (None, false) => self.lost += messages.len(),
                 (None, true) => {
-                    self.handed_back += 1;
-                    continue;
+                    self.handed_back += messages.len();
+                    return false;
                 }
             }
-            self.close(seq);
-        }
+            self.input_bytes -= messages.size();
+            true
+        });
     }
 
     /// Drops a hold, and says how the input is to end. Handing back wins over any later word.
     pub(super) fn conclude(&mut self, seq: Seq, fate: Option<Disposition>) {
-        if let Some(input) = self.inputs.get_mut(seq) {
+        if let Some(input) = self.input(seq) {
             input.fate = input.fate.and(fate);
         }
         self.release(seq..seq + 1);
     }
 
-    /// Acknowledges an input that stays open.
-    pub(super) fn ack_early(&mut self, seq: Seq) {
-        if let Some(input) = self.inputs.get_mut(seq).filter(|input| input.is_unsettled) {
-            input.is_unsettled = false;
-            let lane = input.delivery.lane;
-            self.settle(seq, lane, Disposition::Ack);
+    /// Acknowledges inputs that stay open.
+    pub(super) fn ack_early(&mut self, span: Span) {
+        for (span, inputs) in self.inputs.within(span).filter(|(_, inputs)| inputs.is_unsettled) {
+            inputs.is_unsettled = false;
+            self.settlements.add(span, inputs.delivery.lane, Disposition::Ack);
         }
     }
 
-    /// What the broker can be told now, in its own numbering.
+    /// What the broker can be told now.
     pub(super) fn take_settlements(&mut self) -> Vec<Settlement> {
-        let mut ready = std::mem::take(&mut self.ready);
-        if ready.is_empty() {
-            return ready;
-        }
-        ready.sort_unstable_by_key(|settlement| settlement.deliveries.start);
-        ready.dedup_by(|next, last| extend(last, next));
-        let unsettled = self.inputs.iter().find(|(_, input)| input.is_unsettled);
-        let first_unsettled = unsettled.map_or(Seq::MAX, |(seq, _)| seq);
-        for Settlement { deliveries, cumulative, .. } in &mut ready {
-            *cumulative = deliveries.end <= first_unsettled;
-            *deliveries = deliveries.start - self.base..deliveries.end - self.base;
-        }
-        ready
+        self.settlements
+            .take(|| self.inputs.iter().find(|(_, inputs)| inputs.is_unsettled).map(|(seq, _)| seq))
     }
 
     /// The subscription is gone, and the broker has taken back all that was unsettled.
     pub(super) fn start_over(&mut self) {
-        let unsettled = self.inputs.iter().filter(|(_, input)| input.is_unsettled);
-        for seq in unsettled.map(|(seq, _)| seq).collect::<Vec<_>>() {
-            self.close(seq);
-        }
-        self.lanes.iter_mut().for_each(HashMap::clear);
-        self.ready.clear();
+        self.inputs.remove_if(0..Seq::MAX, |_, inputs| inputs.is_unsettled);
+        self.input_bytes =
+            self.inputs.iter().map(|(_, inputs)| inputs.delivery.messages.size()).sum();
+        self.settlements.start_over(self.inputs.next());
         self.handed_back = 0;
-        self.base = self.inputs.next();
     }
 
     /// The count and size of the inputs that use up the window.
     pub(super) fn open_inputs(&self) -> (usize, usize) {
-        let in_lanes = self.lanes.iter().flat_map(HashMap::values).map(VecDeque::len).sum();
-        (self.inputs.len().max(in_lanes), self.input_bytes)
+        (self.inputs.len() + self.settlements.held_back(), self.input_bytes)
     }
 
     /// The count and size of the unconfirmed outputs.
@@ -187,45 +191,9 @@ impl Ledger {
 
     /// How many inputs are gone for good if the container ends now.
     pub(super) fn lost(&self) -> usize {
-        self.lost + self.inputs.iter().filter(|(_, input)| !input.is_unsettled).count()
+        let acknowledged = self.inputs.iter().filter(|(_, inputs)| !inputs.is_unsettled);
+        self.lost + acknowledged.map(|(_, inputs)| inputs.delivery.messages.len()).sum::<usize>()
     }
-
-    #[inline]
-    fn close(&mut self, seq: Seq) {
-        if let Some(input) = self.inputs.remove(seq) {
-            self.input_bytes -= input.size;
-        }
-    }
-
-    #[inline]
-    fn settle(&mut self, seq: Seq, lane: Option<u32>, disposition: Disposition) {
-        let mut emit = |seq: Seq| {
-            let next = Settlement { deliveries: seq..seq + 1, disposition, cumulative: false };
-            if !self.ready.last_mut().is_some_and(|last| extend(last, &next)) {
-                self.ready.push(next);
-            }
-        };
-        let Some(lane) = self.lanes.as_mut().and_then(|lanes| lanes.get_mut(&lane)) else {
-            return emit(seq);
-        };
-        if let Ok(index) = lane.binary_search_by_key(&seq, |(seq, _)| *seq) {
-            lane[index].1 = true;
-        }
-        while let Some((seq, _)) = lane.pop_front_if(|(_, is_finished)| *is_finished) {
-            emit(seq);
-        }
-    }
-}
-
-/// Makes `last` cover `next` too, if it can.
-#[inline]
-fn extend(last: &mut Settlement, next: &Settlement) -> bool {
-    let follows =
-        last.deliveries.end == next.deliveries.start && last.disposition == next.disposition;
-    if follows {
-        last.deliveries.end = next.deliveries.end;
-    }
-    follows
 }
 
 #[cfg(test)]
@@ -237,8 +205,9 @@ mod tests {
 
     fn ledger(in_order: bool, lanes: &[u32]) -> Ledger {
         let mut ledger = Ledger::new(in_order);
-        for lane in lanes {
-            ledger.admit(Delivery { lane: Some(*lane), ..Delivery::new(Envelope::new(None), 0) });
+        for run in lanes.chunk_by(|a, b| a == b) {
+            let messages = vec![Envelope::new(None); run.len()];
+            ledger.admit(Delivery { lane: Some(run[0]), ..Delivery::new(messages, 0) });
         }
         ledger
     }
@@ -249,16 +218,15 @@ mod tests {
     }
 
     fn confirm(ledger: &mut Ledger, token: u64) {
-        let causes = ledger.unlink(token);
-        ledger.release(causes);
+        ledger.unlink(token..token + 1).into_iter().for_each(|held| ledger.release(held));
     }
 
     #[test]
     fn each_input_waits_for_every_output_that_it_caused() {
         let mut ledger = ledger(false, &[0; 4]);
-        ledger.link(0..3, 0);
-        ledger.link(2..4, 0);
-        ledger.link(3..4, 0);
+        ledger.link(Cause { inputs: 0..3, count: 1 }, 0);
+        ledger.link(Cause { inputs: 2..4, count: 1 }, 0);
+        ledger.link(Cause { inputs: 3..4, count: 1 }, 0);
         ledger.release(0..4);
         assert_eq!(settled(&mut ledger), []);
         confirm(&mut ledger, 1);
@@ -268,6 +236,16 @@ mod tests {
         confirm(&mut ledger, 2);
         assert_eq!(settled(&mut ledger), [(3..4, Ack, true)]);
         assert_eq!((ledger.held(), ledger.open_outputs()), (0, (0, 0)));
+    }
+
+    #[test]
+    fn an_input_with_one_output_is_settled_by_that_output_alone() {
+        let mut ledger = ledger(false, &[0; 4]);
+        ledger.link(Cause { inputs: 0..4, count: 4 }, 10);
+        ledger.release(0..4);
+        confirm(&mut ledger, 2);
+        assert_eq!(settled(&mut ledger), [(2..3, Ack, false)]);
+        assert_eq!(ledger.open_outputs(), (3, 30));
     }
 
     #[test]
@@ -286,7 +264,7 @@ mod tests {
     #[test]
     fn a_handed_back_input_is_never_covered_by_an_ack() {
         let mut ledger = ledger(false, &[0; 2]);
-        ledger.link(0..1, 0);
+        ledger.link(Cause { inputs: 0..1, count: 1 }, 0);
         ledger.conclude(0, None);
         ledger.conclude(0, Some(Ack));
         ledger.release(1..2);
@@ -312,7 +290,7 @@ mod tests {
         let fresh = ledger.admit(Delivery::new(Envelope::new(None), 1));
         ledger.release(0..1);
         assert_eq!(settled(&mut ledger), []);
-        ledger.release(fresh..fresh + 1);
+        ledger.release(fresh);
         assert_eq!(settled(&mut ledger), [(0..1, Ack, true)]);
     }
 }

@@ -11,7 +11,8 @@ mod intake;
 mod ledger;
 mod pump;
 mod recovery;
-mod seq_map;
+mod settlements;
+mod span_map;
 mod window;
 mod worker;
 

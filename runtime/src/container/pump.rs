@@ -14,20 +14,20 @@ use tokio::{
 };
 
 use super::{
-    Event, Seq, Shared, Span,
+    Event, Shared, Span,
     backlog::{Backlog, Lane},
     crew::Crew,
     intake::{Intake, News},
-    ledger::Ledger,
+    ledger::{Cause, Ledger},
     recovery::Recovery,
     window::{Load, Window},
-    worker::{Job, Report, Task, Verdict},
+    worker::{Report, Task, Verdict},
 };
 use crate::{
     binder::{Credit, Delivery},
     config::AckMode,
     function::{Decision, Failure, HandlerError},
-    message::Envelope,
+    message::Envelopes,
     observe::Condition,
     output::{Outcome, Reply, Resolved, Submitted},
 };
@@ -145,42 +145,37 @@ impl Pump {
     }
 
     fn admit(&mut self, deliveries: &mut Vec<Delivery>) {
-        self.shared.metrics.lock().received += deliveries.len() as u64;
+        let count: usize = deliveries.iter().map(|delivery| delivery.messages.len()).sum();
+        self.shared.metrics.lock().received += count as u64;
         if self.watched.take().is_some() {
             self.stall.clear();
         }
         for delivery in deliveries.drain(..) {
-            let lane = self.lane(&delivery);
+            let lane = lane(&self.shared, &delivery);
             self.backlog.push(self.ledger.admit(delivery), lane);
         }
     }
 
-    /// One worker keeps order without lanes.
-    #[inline]
-    fn lane(&self, delivery: &Delivery) -> Option<Lane> {
-        delivery.lane.filter(|_| self.shared.parts.plan.concurrency > 1).map(Lane::from)
-    }
-
-    pub(super) fn enqueue(&mut self, seq: Seq) {
-        if let Some(delivery) = self.ledger.input(seq).map(|input| input.delivery.clone()) {
-            self.backlog.push(seq, self.lane(&delivery));
+    pub(super) fn enqueue(&mut self, span: Span) {
+        for (span, inputs) in self.ledger.inputs(span) {
+            self.backlog.push(span, lane(&self.shared, &inputs.delivery));
         }
     }
 
     fn start_over(&mut self) {
         self.ledger.start_over();
-        self.backlog.take_all().into_iter().for_each(|seq| self.enqueue(seq));
+        self.backlog.take_all().into_iter().for_each(|span| self.enqueue(span));
     }
 
     fn dispatch(&mut self) {
         if self.shared.is_stopping() {
-            self.backlog.take_all().into_iter().for_each(|seq| self.hand_back(seq));
+            self.backlog.take_all().into_iter().flatten().for_each(|seq| self.hand_back(seq));
         }
         while self.crew.available() > 0
             && let Some((seq, failure)) = self.recovery.for_function.pop_front()
         {
-            if let Some(job) = job(&mut self.ledger, seq) {
-                self.crew.assign(Task::Recover(job, failure), None);
+            if let Some(input) = self.ledger.input(seq) {
+                self.crew.assign(Task::Recover(seq, input.delivery.clone(), failure), None);
             }
         }
         while self.crew.available() > 0 && !self.is_output_saturated() {
@@ -188,21 +183,27 @@ impl Pump {
             let acks_first = self.shared.parts.plan.ack_mode == AckMode::None;
             let share = self.backlog.len().div_ceil(self.crew.available());
             let most = if acks_first { 1 } else { self.window.chunk.min(share) };
-            let Some((lane, seqs)) = self.backlog.take(most) else { return };
-            let mut jobs = Vec::with_capacity(seqs.len());
-            jobs.extend(seqs.filter_map(|seq| job(&mut self.ledger, seq)));
-            if acks_first {
-                jobs.iter().for_each(|job| self.ledger.ack_early(job.seq));
-                self.intake.settle(&self.ledger.take_settlements());
+            let Some((lane, spans)) = self.backlog.take(most) else { return };
+            let mut deliveries = Vec::new();
+            for span in spans {
+                if acks_first {
+                    self.ledger.ack_early(span.clone());
+                    self.intake.settle(&self.ledger.take_settlements());
+                }
+                deliveries.extend(
+                    self.ledger
+                        .inputs(span)
+                        .map(|(span, inputs)| (span.start, inputs.delivery.clone())),
+                );
             }
-            self.crew.assign(Task::Handle(jobs), lane);
+            self.crew.assign(Task::Handle(deliveries), lane);
         }
     }
 
     fn on_event(&mut self, event: Event) {
         match event {
             Event::Report(report) => self.on_report(report),
-            Event::EarlyAck(seq) => self.ledger.ack_early(seq),
+            Event::EarlyAck(seq) => self.ledger.ack_early(seq..seq + 1),
             Event::Decided(seq, Decision::Ack, _) => self.ledger.release(seq..seq + 1),
             Event::Decided(seq, Decision::Requeue, _) => self.requeue(seq),
             Event::Decided(seq, decision, attempt) => {
@@ -212,14 +213,16 @@ impl Pump {
                 self.probes.retain(|probe| !probe.is_closed());
                 self.probes.push(reply);
             }
-            Event::Stop => self.hand_back_waiting(),
+            Event::Stop => self.end_back_offs(),
             Event::Abort => self.is_aborted = true,
         }
     }
 
     fn on_report(&mut self, report: Report) {
         // Outputs take their holds before the handlers drop theirs.
-        self.publish(report.outputs, report.causes);
+        if let Some(outputs) = report.outputs {
+            self.publish(outputs, report.causes);
+        }
         for (span, verdict) in report.verdicts {
             let seq = span.start;
             match verdict {
@@ -236,7 +239,7 @@ impl Pump {
             }
         }
         let lane = self.crew.lane_of(report.worker);
-        self.backlog.put_back(lane, &report.unstarted);
+        self.backlog.put_back(lane, report.unstarted);
         if let Some(pace) = report.pace {
             self.window.observe(pace.count, pace.took, pace.in_one_go);
             self.backlog.release(lane);
@@ -244,18 +247,17 @@ impl Pump {
         }
     }
 
-    fn publish(&mut self, outputs: Vec<Envelope>, causes: Vec<Span>) {
-        let Some(output) = self.shared.output().filter(|_| !outputs.is_empty()) else { return };
-        let size = outputs.iter().map(Envelope::size).sum::<usize>() / outputs.len();
+    fn publish(&mut self, outputs: Envelopes, causes: Vec<Cause>) {
+        let Some(output) = self.shared.output() else { return };
+        let size = outputs.size() / outputs.len();
         let reply = || (self.reply.clone(), self.ledger.next_token());
         if output.submit(outputs, || true, reply) == Submitted::Pending {
-            causes.into_iter().for_each(|causes| self.ledger.link(causes, size));
+            causes.into_iter().for_each(|cause| self.ledger.link(cause, size));
         }
     }
 
     fn on_confirm(&mut self, Resolved { tokens, outcome }: Resolved) {
-        for token in tokens {
-            let causes = self.ledger.unlink(token);
+        for causes in self.ledger.unlink(tokens) {
             match &outcome {
                 Outcome::Confirmed(_) => self.ledger.release(causes),
                 Outcome::Refused(error) => {
@@ -295,8 +297,7 @@ impl Pump {
     }
 }
 
-#[inline]
-fn job(ledger: &mut Ledger, seq: Seq) -> Option<Job> {
-    let delivery = &ledger.input(seq)?.delivery;
-    Some(Job { seq, envelope: delivery.envelope.clone(), redelivered: delivery.redeliveries > 0 })
+/// One worker keeps order without lanes.
+fn lane(shared: &Shared, delivery: &Delivery) -> Option<Lane> {
+    delivery.lane.filter(|_| shared.parts.plan.concurrency > 1).map(Lane::from)
 }

@@ -114,9 +114,9 @@ impl Pump {
         self.ledger.conclude(seq, None);
     }
 
-    /// Ends each back-off and each wait for a worker.
-    pub(super) fn hand_back_waiting(&mut self) {
-        let mut waiting = self.backlog.take_all();
+    /// Ends each back-off.
+    pub(super) fn end_back_offs(&mut self) {
+        let mut waiting = Vec::new();
         while let Some(key) = self.recovery.timers.peek() {
             waiting.push(self.recovery.timers.remove(&key).into_inner());
         }
@@ -137,7 +137,7 @@ impl Pump {
         } else if let Some(input) = self.ledger.input(seq) {
             input.delivery.redeliveries = input.delivery.redeliveries.saturating_add(1);
             input.is_recovering = false;
-            self.enqueue(seq);
+            self.enqueue(seq..seq + 1);
         }
     }
 
@@ -174,14 +174,14 @@ impl Pump {
         };
         let parts = &self.shared.parts;
         let copy = dead_letter::copy(
-            &input.delivery.envelope,
+            &input.delivery.messages[0],
             failure,
             &parts.source,
             &*parts.link.binder,
         );
         let output = dead_letters
             .get_or_insert_with(|| parts.registry.dead_letters(&parts.source, &parts.link));
-        if output.submit([copy], || true, || (reply.clone(), seq)) == Submitted::Confirmed {
+        if output.submit(copy.into(), || true, || (reply.clone(), seq)) == Submitted::Confirmed {
             let outcome = Outcome::Confirmed(Routing::Routed);
             self.on_dead_letter(Resolved { tokens: seq..seq + 1, outcome });
         }
@@ -200,7 +200,7 @@ impl Pump {
 
     fn log(&mut self, seq: Seq, fate: &str, Failure { error, attempts }: &Failure) {
         if let Some(input) = self.ledger.input(seq) {
-            let id = &input.delivery.envelope.id;
+            let id = &input.delivery.messages[0].id;
             tracing::error!(
                 "{}: message {id:?} {fate} after attempt {attempts}: {error:#}",
                 self.shared.name()

@@ -1,30 +1,64 @@
 //! Calling the handler, and retrying it.
 
-use std::{future::poll_fn, pin::Pin, sync::Arc, task::Poll, time::Duration};
+use std::{
+    future::poll_fn,
+    pin::Pin,
+    sync::Arc,
+    task::{self, Poll, ready},
+    time::Duration,
+};
 
 use tokio::{
     sync::mpsc,
     time::{Instant, Sleep, sleep},
 };
 
-use super::{Event, Seq, Shared, Span};
+use super::{Event, Seq, Shared, Span, ledger::Cause};
 use crate::{
+    binder::Delivery,
     config::AckMode,
     function::{AckCell, Advice, Context, Decision, Failure, HandlerError, Invoker, Received},
-    message::Envelope,
+    message::{Envelope, Envelopes},
     output::{Outbox, Output, is_overdue},
 };
 
-pub(super) struct Job {
-    pub(super) seq: Seq,
-    pub(super) envelope: Envelope,
-    pub(super) redelivered: bool,
+pub(super) enum Task {
+    /// Deliveries, each with the number of its first message.
+    Handle(Vec<(Seq, Delivery)>),
+    /// Call the recoverer function, for a failure that came after the handler had returned.
+    Recover(Seq, Delivery, Failure),
 }
 
-pub(super) enum Task {
-    Handle(Vec<Job>),
-    /// Call the recoverer function, for a failure that came after the handler had returned.
-    Recover(Job, Failure),
+/// One message.
+struct Job<'a> {
+    seq: Seq,
+    envelope: &'a Envelope,
+    redelivered: bool,
+}
+
+impl<'a> Job<'a> {
+    #[inline]
+    fn received(&self, attempt: u32) -> Received<'a> {
+        Received {
+            envelope: self.envelope,
+            attempt,
+            redelivered: self.redelivered,
+            ack: None,
+            failure: None,
+        }
+    }
+}
+
+/// A call that did not finish at once, with its deadline. Only such a call pays for a timer.
+struct Wait(Option<Pin<Box<Sleep>>>);
+
+fn jobs(first: Seq, delivery: &Delivery) -> impl Iterator<Item = Job<'_>> {
+    let redelivered = delivery.redeliveries > 0;
+    (first..).zip(&*delivery.messages).map(move |(seq, envelope)| Job {
+        seq,
+        envelope,
+        redelivered,
+    })
 }
 
 /// What a worker made of a delivery.
@@ -46,10 +80,10 @@ pub(super) enum Verdict {
 pub(super) struct Report {
     pub(super) worker: usize,
     pub(super) verdicts: Vec<(Span, Verdict)>,
-    pub(super) outputs: Vec<Envelope>,
-    /// For each output, the inputs that it came from.
-    pub(super) causes: Vec<Span>,
-    pub(super) unstarted: Vec<Seq>,
+    pub(super) outputs: Option<Envelopes>,
+    /// Covers `outputs`, in order.
+    pub(super) causes: Vec<Cause>,
+    pub(super) unstarted: Vec<Span>,
     /// At the end of a task.
     pub(super) pace: Option<Pace>,
 }
@@ -68,7 +102,11 @@ pub(super) struct Worker {
     recoverer: Option<Box<dyn Invoker>>,
     outbox: Outbox,
     report: Report,
-    jobs: std::vec::IntoIter<Job>,
+    /// How many messages in the outbox have a cause in the report.
+    caused: usize,
+    /// The task's messages, until the unstarted ones are given up.
+    assigned: Vec<Span>,
+    started: usize,
     finished: usize,
     in_one_go: Option<usize>,
 }
@@ -82,7 +120,9 @@ impl Worker {
             outbox: shared.output().map(Output::outbox).unwrap_or_default(),
             shared,
             report: Report::default(),
-            jobs: Vec::new().into_iter(),
+            caused: 0,
+            assigned: Vec::new(),
+            started: 0,
             finished: 0,
             in_one_go: None,
         }
@@ -92,10 +132,12 @@ impl Worker {
         while let Some(task) = tasks.recv().await {
             let start = Instant::now();
             match task {
-                Task::Handle(jobs) => self.handle_all(jobs, start).await,
-                Task::Recover(job, failure) => {
-                    let verdict = self.recover(&job, failure).await;
-                    self.finish(job.seq, verdict);
+                Task::Handle(deliveries) => self.handle_all(&deliveries, start).await,
+                Task::Recover(seq, delivery, failure) => {
+                    for job in jobs(seq, &delivery) {
+                        let verdict = self.recover(&job, failure.clone()).await;
+                        self.finish(job.seq, verdict);
+                    }
                 }
             }
             let (count, in_one_go) = (std::mem::take(&mut self.finished), self.in_one_go.take());
@@ -103,29 +145,45 @@ impl Worker {
         }
     }
 
-    async fn handle_all(&mut self, jobs: Vec<Job>, start: Instant) {
-        if self.shared.parts.output.is_some() {
-            self.outbox.messages.reserve(jobs.len());
-            self.report.causes.reserve(jobs.len());
-        }
-        self.jobs = jobs.into_iter();
-        while !self.should_hand_back()
-            && let Some(job) = self.jobs.next()
-        {
-            let verdict = self.handle(&job).await;
-            self.finish(job.seq, verdict);
-            if self.outbox.is_full() || is_overdue(self.finished, start) {
-                break;
+    async fn handle_all(&mut self, deliveries: &[(Seq, Delivery)], start: Instant) {
+        let spans = deliveries
+            .iter()
+            .map(|(first, delivery)| *first..first + delivery.messages.len() as u64);
+        self.assigned.extend(spans);
+        self.started = 0;
+        for (first, delivery) in deliveries {
+            for job in jobs(*first, delivery) {
+                if self.should_hand_back() {
+                    return;
+                }
+                self.started += 1;
+                match self.attempt(&job, 1).await {
+                    Ok(Verdict::Handled) => self.finish(job.seq, Verdict::Handled),
+                    first => {
+                        let verdict = self.persist(&job, first).await;
+                        self.finish(job.seq, verdict);
+                    }
+                }
+                if self.assigned.is_empty()
+                    || self.outbox.is_full()
+                    || is_overdue(self.finished, start)
+                {
+                    return;
+                }
             }
         }
     }
 
-    /// One delivery's life, up to its verdict.
-    async fn handle(&mut self, job: &Job) -> Verdict {
+    /// A delivery's life from the result of its first attempt to its verdict.
+    async fn persist(
+        &mut self,
+        job: &Job<'_>,
+        mut result: Result<Verdict, HandlerError>,
+    ) -> Verdict {
         let mut attempt = 1;
         loop {
-            let error = match self.attempt(job, attempt).await {
-                Ok(Verdict::Recover(failure)) => return Box::pin(self.recover(job, failure)).await,
+            let error = match result {
+                Ok(Verdict::Recover(failure)) => return self.recover(job, failure).await,
                 Ok(verdict) => return verdict,
                 Err(error) => error,
             };
@@ -138,36 +196,38 @@ impl Worker {
                 Advice::None => plan.default_retryable,
             };
             if !is_retryable || attempt >= plan.max_attempts {
-                return Box::pin(self.recover(job, Failure::new(error, attempt))).await;
+                return self.recover(job, Failure::new(error, attempt)).await;
             }
-            if !Box::pin(self.back_off(job, attempt, error)).await {
+            if !self.back_off(job, attempt, error).await {
                 return Verdict::HandBack;
             }
             attempt += 1;
+            result = self.attempt(job, attempt).await;
         }
     }
 
-    async fn attempt(&mut self, job: &Job, attempt: u32) -> Result<Verdict, HandlerError> {
-        let ack =
+    fn attempt(
+        &mut self,
+        job: &Job<'_>,
+        attempt: u32,
+    ) -> impl Future<Output = Result<Verdict, HandlerError>> {
+        let mut ack =
             (self.shared.parts.plan.ack_mode == AckMode::Manual).then(Arc::<AckCell>::default);
-        let received = Received {
-            envelope: &job.envelope,
-            attempt,
-            redelivered: job.redelivered,
-            ack: ack.as_ref(),
-            failure: None,
-        };
-        let result = self.call(job.seq, received).await;
-        match ack {
-            None => result.map(|()| Verdict::Handled),
-            Some(ack) => self.judge(job, attempt, result, ack),
-        }
+        let mut wait = None;
+        poll_fn(move |task| {
+            let received = Received { ack: ack.as_ref(), ..job.received(attempt) };
+            let result = ready!(self.poll_call(task, job.seq, received, &mut wait));
+            Poll::Ready(match ack.take() {
+                None => result.map(|()| Verdict::Handled),
+                Some(ack) => self.judge(job, attempt, result, ack),
+            })
+        })
     }
 
     /// Weighs what the handler did with its `Ack` against what it returned.
     fn judge(
         &mut self,
-        job: &Job,
+        job: &Job<'_>,
         attempt: u32,
         result: Result<(), HandlerError>,
         ack: Arc<AckCell>,
@@ -188,7 +248,7 @@ impl Worker {
                 Ok(Verdict::Recover(Failure::new(error, attempt)))
             }
             (Some(Decision::Dropped), Ok(())) => {
-                self.outbox.messages.truncate(self.report.causes.len());
+                self.outbox.messages.truncate(self.caused);
                 Err(Decision::Dropped.error())
             }
             (None, Ok(())) => Ok(Verdict::Awaiting(ack, attempt)),
@@ -197,7 +257,7 @@ impl Worker {
     }
 
     /// Returns whether to try again.
-    async fn back_off(&mut self, job: &Job, attempt: u32, error: HandlerError) -> bool {
+    async fn back_off(&mut self, job: &Job<'_>, attempt: u32, error: HandlerError) -> bool {
         let shared = self.shared.clone();
         let wait = shared.parts.plan.back_off.after(attempt);
         tracing::warn!(
@@ -219,18 +279,12 @@ impl Worker {
     }
 
     /// Calls the recoverer if it is a function, here so that order holds. The pump has the others.
-    async fn recover(&mut self, job: &Job, failure: Failure) -> Verdict {
+    async fn recover(&mut self, job: &Job<'_>, failure: Failure) -> Verdict {
         if self.recoverer.is_none() {
             return Verdict::Recover(failure);
         }
-        let received = Received {
-            envelope: &job.envelope,
-            attempt: 1,
-            redelivered: job.redelivered,
-            ack: None,
-            failure: Some(&failure),
-        };
-        match self.call(job.seq, received).await {
+        let (received, mut wait) = (Received { failure: Some(&failure), ..job.received(1) }, None);
+        match poll_fn(|task| self.poll_call(task, job.seq, received, &mut wait)).await {
             Ok(()) => Verdict::Handled,
             Err(error) => {
                 tracing::error!(
@@ -243,41 +297,39 @@ impl Worker {
         }
     }
 
-    /// Calls the handler, or with a failure the recoverer, within `consumer.timeout`.
-    fn call(
+    /// Polls the handler, or with a failure the recoverer, within `consumer.timeout`.
+    #[inline]
+    fn poll_call(
         &mut self,
+        task: &mut task::Context<'_>,
         seq: Seq,
         received: Received<'_>,
-    ) -> impl Future<Output = Result<(), HandlerError>> {
-        // Only a call that has to wait pays for a report and a timer.
-        let mut has_waited = false;
-        let mut deadline: Option<Pin<Box<Sleep>>> = None;
-        poll_fn(move |task| {
-            let invoker = self
-                .recoverer
-                .as_mut()
-                .filter(|_| received.failure.is_some())
-                .unwrap_or(&mut self.handler);
-            let cx = Context { scope: &self.shared.parts.scope, received: Some(received) };
-            if let Poll::Ready(result) = invoker.poll_call(task, &cx, &mut self.outbox) {
-                return Poll::Ready(result);
-            }
-            if let Some(limit) = self.shared.parts.plan.timeout
-                && deadline
-                    .get_or_insert_with(|| Box::pin(sleep(limit)))
-                    .as_mut()
-                    .poll(task)
-                    .is_ready()
-            {
-                invoker.cancel();
-                return Poll::Ready(Err(format!("the handler timed out after {limit:?}").into()));
-            }
-            if !std::mem::replace(&mut has_waited, true) {
-                self.before_waiting();
-                self.pass_on_early_ack(seq, received.ack);
-            }
-            Poll::Pending
-        })
+        wait: &mut Option<Wait>,
+    ) -> Poll<Result<(), HandlerError>> {
+        let invoker = self
+            .recoverer
+            .as_mut()
+            .filter(|_| received.failure.is_some())
+            .unwrap_or(&mut self.handler);
+        let cx = Context { scope: &self.shared.parts.scope, received: Some(received) };
+        if let Poll::Ready(result) = invoker.poll_call(task, &cx, &mut self.outbox) {
+            return Poll::Ready(result);
+        }
+        let is_first = wait.is_none();
+        let limit = self.shared.parts.plan.timeout;
+        let Wait(deadline) =
+            wait.get_or_insert_with(|| Wait(limit.map(|limit| Box::pin(sleep(limit)))));
+        if let (Some(limit), Some(deadline)) = (limit, deadline)
+            && deadline.as_mut().poll(task).is_ready()
+        {
+            invoker.cancel();
+            return Poll::Ready(Err(format!("the handler timed out after {limit:?}").into()));
+        }
+        if is_first {
+            self.before_waiting();
+            self.pass_on_early_ack(seq, received.ack);
+        }
+        Poll::Pending
     }
 
     /// A consumer's ack counts at once, however long its handler goes on.
@@ -291,10 +343,17 @@ impl Worker {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self, seq: Seq, verdict: Verdict) {
         self.finished += 1;
-        self.report.causes.resize(self.outbox.messages.len(), seq..seq + 1);
+        for _ in std::mem::replace(&mut self.caused, self.outbox.messages.len())..self.caused {
+            match self.report.causes.last_mut() {
+                Some(Cause { inputs, count }) if inputs.end == seq => {
+                    (inputs.end, *count) = (seq + 1, *count + 1)
+                }
+                _ => self.report.causes.push(Cause { inputs: seq..seq + 1, count: 1 }),
+            }
+        }
         match (self.report.verdicts.last_mut(), verdict) {
             (Some((span, Verdict::Handled)), Verdict::Handled) if span.end == seq => span.end += 1,
             (_, verdict) => self.report.verdicts.push((seq..seq + 1, verdict)),
@@ -304,16 +363,29 @@ impl Worker {
     /// Lets the finished messages be settled, and the unstarted ones go to other workers.
     fn before_waiting(&mut self) {
         self.in_one_go.get_or_insert(self.finished);
-        if !self.report.verdicts.is_empty() || self.jobs.len() > 0 {
+        self.give_up_unstarted();
+        if !self.report.verdicts.is_empty() || !self.report.unstarted.is_empty() {
             self.send_report(None);
         }
     }
 
+    fn give_up_unstarted(&mut self) {
+        let mut started = self.started as u64;
+        for span in self.assigned.drain(..) {
+            let skipped = started.min(span.end - span.start);
+            started -= skipped;
+            self.report
+                .unstarted
+                .extend(Some(span.start + skipped..span.end).filter(|rest| !rest.is_empty()));
+        }
+    }
+
     fn send_report(&mut self, pace: Option<Pace>) {
+        self.give_up_unstarted();
+        self.caused = 0;
         self.shared.send(Event::Report(Report {
             worker: self.index,
             outputs: self.outbox.take(),
-            unstarted: self.jobs.by_ref().map(|job| job.seq).collect(),
             pace,
             ..std::mem::take(&mut self.report)
         }));

@@ -2,7 +2,7 @@ use serde::Serialize;
 
 use super::HandlerError;
 use crate::{
-    message::{CONTENT_TYPE, Headers, Message, carry_trace_context, forwardable},
+    message::{Headers, Message, carry_trace_context, forwardable},
     output::Outbox,
 };
 
@@ -45,7 +45,7 @@ impl<T> Outputs<T> {
 
 impl<T: Serialize> Outputs<T> {
     /// Encodes all of the outputs into `outbox`, or none.
-    #[inline]
+    #[inline(always)]
     pub(super) fn write(self, input: &Headers, outbox: &mut Outbox) -> Result<(), HandlerError> {
         let before = outbox.messages.len();
         let mut push = |message: Message<T>| {
@@ -54,12 +54,7 @@ impl<T: Serialize> Outputs<T> {
             outbox.push(message)
         };
         let written = match self.0 {
-            Repr::Value(payload) => {
-                let mut message = Message::new(payload);
-                message.headers = forwardable(input);
-                message.headers.remove(CONTENT_TYPE);
-                outbox.push(message)
-            }
+            Repr::Value(ref payload) => outbox.push_value(payload, forwardable(input)),
             Repr::One(message) => push(message),
             Repr::Many(messages) => messages.into_iter().try_for_each(push),
         };

@@ -25,10 +25,9 @@ pub trait FromMessage: Sized + Send + 'static {
 
 #[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + Send + 'static> FromMessage for T {
-    #[inline]
+    #[inline(always)]
     fn from_message(cx: &Context<'_>) -> Result<Self, HandlerError> {
-        decode(cx.received()?.envelope.payload.as_ref(), cx.content_type())
-            .map_err(HandlerError::reject)
+        decode(cx.received()?.envelope.payload.as_ref(), cx.content_type(), HandlerError::reject)
     }
 }
 

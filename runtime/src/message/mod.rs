@@ -1,6 +1,7 @@
 //! Messages as users and brokers see them.
 
 mod envelope;
+mod envelopes;
 mod headers;
 mod id;
 mod propagation;
@@ -8,6 +9,7 @@ mod propagation;
 use std::sync::Arc;
 
 pub use envelope::Envelope;
+pub use envelopes::Envelopes;
 pub(crate) use headers::CONTENT_TYPE;
 pub use headers::{HeaderValue, Headers};
 pub use id::MessageId;

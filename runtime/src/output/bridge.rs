@@ -2,7 +2,9 @@ use std::{fmt, sync::Arc};
 
 use tokio::task::coop::consume_budget;
 
-use super::{Access, Output, Registry, SendError, SendErrorKind, Submitted, sending::Sending};
+use super::{
+    Access, Output, Registry, SendError, SendErrorKind, Submitted, make_way, sending::Sending,
+};
 use crate::message::{IntoMessage, MessageId};
 
 tokio::task_local!(static INSIDE_APP: ());
@@ -62,7 +64,7 @@ impl StreamBridge {
         let mut sending = Sending::new(name, self.route(&found));
         let envelope = sending.seal(message)?;
         let mut receipt = [Receipt { id: envelope.id.clone(), routed: true }];
-        if sending.submit(envelope, || self.is_open()) != Submitted::Confirmed {
+        if sending.submit(envelope.into(), || self.is_open()) != Submitted::Confirmed {
             Box::pin(sending.finish(&mut receipt)).await?;
         }
         let [receipt] = receipt;
@@ -93,14 +95,16 @@ impl StreamBridge {
             }
             let ids = outbox.messages.iter().map(|envelope| envelope.id.clone());
             receipts.extend(ids.map(|id| Receipt { id, routed: true }));
-            sending.submit_all(&mut outbox, || self.is_open());
+            if let Some(batch) = outbox.take() {
+                sending.submit(batch, || self.is_open());
+            }
             if let Some(error) = unencodable {
                 sending.fail(receipts.len(), SendError::new(SendErrorKind::Encode, name, error));
             }
             while sending.flight.is_saturated() {
                 sending.wait(&mut receipts).await;
             }
-            tokio::task::yield_now().await;
+            make_way().await;
         }
         sending.finish(&mut receipts).await?;
         Ok(receipts)

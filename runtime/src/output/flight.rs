@@ -1,9 +1,9 @@
-use std::ops::Range;
+use std::{future::poll_fn, ops::Range, task::Poll};
 
 use tokio::sync::mpsc;
 
-use super::{Outbox, Output, Reply, Resolved, Submitted};
-use crate::message::Envelope;
+use super::{Output, Reply, Resolved, Submitted};
+use crate::message::Envelopes;
 
 /// One sender's messages on an output, numbered from 0. Dropping it withdraws those that the
 /// broker has not seen.
@@ -27,17 +27,14 @@ impl<'a> Flight<'a> {
 
     /// See [`Output::submit`].
     #[inline]
-    pub(crate) fn submit(
-        &mut self,
-        batch: impl AsRef<[Envelope]> + IntoIterator<Item = Envelope>,
-        admit: impl FnOnce() -> bool,
-    ) -> Submitted {
-        let count = batch.as_ref().len();
+    pub(crate) fn submit(&mut self, batch: Envelopes, admit: impl FnOnce() -> bool) -> Submitted {
+        let (count, bytes) = (batch.len(), batch.size());
         let reply =
             || (self.channel.get_or_insert_with(mpsc::unbounded_channel).0.clone(), self.submitted);
         let submitted = self.output.submit(batch, admit, reply);
         if submitted == Submitted::Pending {
             self.unresolved += count;
+            self.bytes += bytes;
             self.open.push(self.submitted..self.submitted + count as u64);
         }
         if submitted != Submitted::TurnedAway {
@@ -48,20 +45,6 @@ impl<'a> Flight<'a> {
 
     pub(crate) fn unresolved(&self) -> usize {
         self.unresolved
-    }
-
-    /// Submits all of `outbox`.
-    pub(crate) fn submit_all(
-        &mut self,
-        outbox: &mut Outbox,
-        admit: impl FnOnce() -> bool,
-    ) -> Submitted {
-        let bytes = outbox.bytes;
-        let submitted = self.submit(outbox.drain(), admit);
-        if submitted == Submitted::Pending {
-            self.bytes += bytes;
-        }
-        submitted
     }
 
     /// Whether the sender should wait for outcomes before it submits more.
@@ -116,4 +99,18 @@ impl Drop for Flight<'_> {
             self.abandon();
         }
     }
+}
+
+/// Lets a sender's consumers run, and leaves the sender ready for any idle thread to take. After
+/// tokio's `yield_now` it would wait until they had nothing left to do, on one thread.
+pub(crate) async fn make_way() {
+    let mut has_yielded = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }

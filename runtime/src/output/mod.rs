@@ -18,7 +18,7 @@ use std::{
 
 pub(crate) use bridge::{Caller, inside_app};
 pub use bridge::{Receipt, StreamBridge};
-pub(crate) use flight::Flight;
+pub(crate) use flight::{Flight, make_way};
 pub(crate) use outbox::{Outbox, is_overdue};
 use parking_lot::Mutex;
 pub(crate) use registry::{Access, Registry};
@@ -27,10 +27,10 @@ use tokio::sync::{Notify, mpsc, watch};
 
 use self::state::State;
 use crate::{
-    binder::{BinderError, Routing, Source, Target},
+    binder::{BinderError, Confirm, Routing, Source, Taken, Target},
     config::OutputPlan,
     link::Link,
-    message::{CONTENT_TYPE, Envelope, Headers},
+    message::{CONTENT_TYPE, Envelopes, Headers},
     observe::{Metrics, Monitor},
 };
 
@@ -143,7 +143,7 @@ impl Output {
     #[inline]
     pub(crate) fn submit(
         &self,
-        batch: impl AsRef<[Envelope]> + IntoIterator<Item = Envelope>,
+        batch: Envelopes,
         admit: impl FnOnce() -> bool,
         reply: impl FnOnce() -> (Reply, u64),
     ) -> Submitted {
@@ -151,11 +151,18 @@ impl Output {
         if !admit() {
             return Submitted::TurnedAway;
         }
-        let Some(started) = state.publish_at_once(&self.0, batch.as_ref()) else {
-            return Submitted::Confirmed;
-        };
-        state.enqueue(&self.0, batch, reply(), started);
-        Submitted::Pending
+        match state.publish_at_once(&self.0, &batch) {
+            Some(Taken::Decided(Confirm { count, result: Ok(Routing::Routed) }))
+                if count == batch.len() && !matches!(self.0.target, Target::Unrouted(_)) =>
+            {
+                state.metrics.published += count as u64;
+                Submitted::Confirmed
+            }
+            taken => {
+                state.enqueue(&self.0, batch, reply(), taken);
+                Submitted::Pending
+            }
+        }
     }
 
     /// Waits until the output can publish, or the broker has denied that.

@@ -4,33 +4,52 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use crate::{
-    codec::{CodecError, encode},
-    message::{CONTENT_TYPE, Envelope, Headers, Message},
+    codec::{CodecError, Encoder},
+    message::{CONTENT_TYPE, Envelope, Envelopes, Headers, Message, MessageId},
 };
 
 /// Messages that are encoded for one output, and not yet submitted.
 #[derive(Default)]
 pub(crate) struct Outbox {
     label: Headers,
+    encoder: Encoder,
     pub(crate) messages: Vec<Envelope>,
-    /// The size of what was pushed since the last drain.
-    pub(crate) bytes: usize,
+    /// The size of what was pushed since it was last emptied.
+    bytes: usize,
 }
 
 impl Outbox {
     /// An outbox is submitted at this many messages or bytes, if nothing makes it go sooner.
-    pub(crate) const FULL: (usize, usize) = (256, 1 << 20);
+    pub(crate) const FULL: (usize, usize) = (512, 1 << 20);
 
     pub(super) fn new(label: Headers) -> Self {
-        Self { label, messages: Vec::new(), bytes: 0 }
+        Self { label, ..Self::default() }
     }
 
-    #[inline]
     pub(crate) fn push<T: Serialize>(&mut self, message: Message<T>) -> Result<(), CodecError> {
-        let envelope = seal(message, &self.label)?;
+        let envelope = seal(&mut self.encoder, message, &self.label)?;
+        self.add(envelope);
+        Ok(())
+    }
+
+    /// Adds a payload under the binding's content type, in place of any in `headers`.
+    #[inline(always)]
+    pub(crate) fn push_value<T: Serialize>(
+        &mut self,
+        value: &T,
+        mut headers: Headers,
+    ) -> Result<(), CodecError> {
+        headers.copy_content_type(&self.label);
+        let id = MessageId::generate();
+        let payload = self.encoder.encode(value, content_type(&headers))?;
+        self.add(Envelope { payload, id, headers, key: None });
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn add(&mut self, envelope: Envelope) {
         self.bytes += envelope.size();
         self.messages.push(envelope);
-        Ok(())
     }
 
     #[inline]
@@ -38,21 +57,20 @@ impl Outbox {
         self.messages.len() >= Self::FULL.0 || self.bytes >= Self::FULL.1
     }
 
-    pub(crate) fn take(&mut self) -> Vec<Envelope> {
+    /// Empties the outbox, which expects as many messages next time.
+    pub(crate) fn take(&mut self) -> Option<Envelopes> {
         self.bytes = 0;
-        std::mem::take(&mut self.messages)
-    }
-
-    /// Empties the outbox, which keeps its room.
-    pub(crate) fn drain(&mut self) -> std::vec::Drain<'_, Envelope> {
-        self.bytes = 0;
-        self.messages.drain(..)
+        match self.messages.len() {
+            0 | 1 => self.messages.pop().map(Envelopes::from),
+            count => Some(std::mem::replace(&mut self.messages, Vec::with_capacity(count)).into()),
+        }
     }
 }
 
 /// Encodes a message under its own content type, or else that of `label`.
 #[inline]
 pub(super) fn seal<T: Serialize>(
+    encoder: &mut Encoder,
     message: Message<T>,
     label: &Headers,
 ) -> Result<Envelope, CodecError> {
@@ -60,8 +78,13 @@ pub(super) fn seal<T: Serialize>(
     if headers.get_str(CONTENT_TYPE).is_none() {
         headers.copy_content_type(label);
     }
-    let payload = encode(&payload, headers.get_str(CONTENT_TYPE).unwrap_or_default())?;
+    let payload = encoder.encode(&payload, content_type(&headers))?;
     Ok(Envelope { payload, id, headers, key })
+}
+
+#[inline]
+fn content_type(headers: &Headers) -> &str {
+    headers.get_str(CONTENT_TYPE).unwrap_or_default()
 }
 
 /// Whether a batch that was begun at `start`, and has taken `calls` calls of the user's code, has

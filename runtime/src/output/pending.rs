@@ -1,114 +1,113 @@
 //! Messages that wait for the broker, and who waits for each.
 
-use std::{collections::VecDeque, ops::Range};
+use std::collections::VecDeque;
 
 use super::{Outcome, Reply, Resolved};
-use crate::message::Envelope;
+use crate::message::Envelopes;
 
 #[derive(Default)]
 pub(super) struct Pending {
-    messages: VecDeque<Envelope>,
-    /// Covers `messages` exactly, in order.
-    runs: VecDeque<Run>,
-    /// How many of the first messages a publisher has ever taken.
-    exposed: usize,
+    /// What the current publisher has taken, oldest first.
+    taken: VecDeque<Run>,
+    /// What comes after that.
+    waiting: VecDeque<Run>,
+    in_flight: usize,
+    len: usize,
 }
 
-/// Consecutive messages of one sender.
+/// Consecutive messages of one sender; at least one.
 pub(super) struct Run {
+    pub(super) messages: Envelopes,
     pub(super) reply: Reply,
-    pub(super) tokens: Range<u64>,
+    pub(super) first_token: u64,
+    /// A publisher has taken them before, so the broker may have them.
+    pub(super) is_exposed: bool,
 }
 
 impl Run {
-    fn len(&self) -> usize {
-        (self.tokens.end - self.tokens.start) as usize
-    }
-
     pub(super) fn resolve(self, outcome: Outcome) {
+        let tokens = self.first_token..self.first_token + self.messages.len() as u64;
         // A sender that has stopped waiting needs no answer.
-        let _ = self.reply.send(Resolved { tokens: self.tokens, outcome });
+        let _ = self.reply.send(Resolved { tokens, outcome });
     }
+}
+
+/// Removes up to `most` messages from the front, all of one run.
+fn pop(runs: &mut VecDeque<Run>, most: usize) -> Option<Run> {
+    let mut run = runs.pop_front()?;
+    if run.messages.len() > most {
+        let (messages, first_token) = (run.messages.split_off(most), run.first_token + most as u64);
+        runs.push_front(Run {
+            messages,
+            reply: run.reply.clone(),
+            first_token,
+            is_exposed: run.is_exposed,
+        });
+    }
+    Some(run)
 }
 
 impl Pending {
     pub(super) fn len(&self) -> usize {
-        self.messages.len()
+        self.len
     }
 
+    #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.messages.is_empty()
+        self.len == 0
     }
 
-    pub(super) fn exposed(&self) -> usize {
-        self.exposed
+    pub(super) fn in_flight(&self) -> usize {
+        self.in_flight
     }
 
-    pub(super) fn expose(&mut self, count: usize) {
-        self.exposed = self.exposed.max(count);
+    pub(super) fn push(&mut self, messages: Envelopes, reply: Reply, first_token: u64) {
+        self.len += messages.len();
+        self.waiting.push_back(Run { messages, reply, first_token, is_exposed: false });
     }
 
-    pub(super) fn push(
-        &mut self,
-        batch: impl IntoIterator<Item = Envelope>,
-        reply: Reply,
-        first: u64,
-    ) {
-        let before = self.messages.len();
-        self.messages.extend(batch);
-        self.runs
-            .push_back(Run { reply, tokens: first..first + (self.messages.len() - before) as u64 });
+    /// What to publish next, within `max_in_flight`. Whatever is sent again goes singly, which
+    /// keeps order and shows which message the broker objects to.
+    pub(super) fn next(&self, max_in_flight: usize) -> Option<Envelopes> {
+        let run = self.waiting.front()?;
+        let room = if run.is_exposed { 1 } else { max_in_flight }.saturating_sub(self.in_flight);
+        (room > 0).then(|| run.messages.slice(0..room.min(run.messages.len())))
     }
 
-    /// Some first messages of `range`: at least one, unless it is empty.
-    pub(super) fn slice(&self, range: Range<usize>) -> &[Envelope] {
-        let (front, back) = self.messages.as_slices();
-        match range.start.checked_sub(front.len()) {
-            Some(start) => &back[start..range.end - front.len()],
-            None => &front[range.start..range.end.min(front.len())],
-        }
-    }
-
-    /// Removes the oldest `count` messages, and gives them to `each` by sender.
-    pub(super) fn take(
-        &mut self,
-        mut count: usize,
-        mut each: impl FnMut(Run, &mut dyn Iterator<Item = Envelope>),
-    ) {
-        self.exposed = self.exposed.saturating_sub(count);
-        while count > 0
-            && let Some(mut run) = self.runs.pop_front()
+    /// The publisher has taken `count` of the [`next`](Self::next) messages.
+    pub(super) fn mark_taken(&mut self, count: usize) {
+        if count > 0
+            && let Some(run) = pop(&mut self.waiting, count)
         {
-            if run.len() > count {
-                let split = run.tokens.start + count as u64;
-                self.runs
-                    .push_front(Run { reply: run.reply.clone(), tokens: split..run.tokens.end });
-                run.tokens.end = split;
-            }
-            count -= run.len();
-            let mut messages = self.messages.drain(..run.len());
-            each(run, &mut messages);
+            self.in_flight += count;
+            self.taken.push_back(Run { is_exposed: true, ..run });
         }
+    }
+
+    /// The publisher is gone, so what it had must be sent again.
+    pub(super) fn rewind(&mut self) {
+        self.taken.drain(..).rev().for_each(|run| self.waiting.push_front(run));
+        self.in_flight = 0;
+    }
+
+    /// Removes up to `most` of the oldest messages, all of one sender.
+    pub(super) fn pop(&mut self, most: usize) -> Option<Run> {
+        let run = pop(&mut self.taken, most).inspect(|run| self.in_flight -= run.messages.len());
+        let run = run.or_else(|| pop(&mut self.waiting, most))?;
+        self.len -= run.messages.len();
+        Some(run)
     }
 
     /// Removes up to `most` of a sender's messages that no publisher has taken, and counts them.
     pub(super) fn withdraw(&mut self, reply: &Reply, most: usize) -> usize {
-        let (mut index, mut start, mut withdrawn) = (0, 0, 0);
+        let is_theirs = |run: &Run| !run.is_exposed && run.reply.same_channel(reply);
+        let mut withdrawn = 0;
         while withdrawn < most
-            && let Some(run) = self.runs.get_mut(index)
+            && let Some(index) = self.waiting.iter().position(is_theirs)
         {
-            if run.reply.same_channel(reply) {
-                let kept = self.exposed.saturating_sub(start).min(run.len());
-                withdrawn += self.messages.drain(start + kept..start + run.len()).len();
-                run.tokens.end = run.tokens.start + kept as u64;
-            }
-            start += run.len();
-            if run.tokens.is_empty() {
-                self.runs.remove(index);
-            } else {
-                index += 1;
-            }
+            withdrawn += self.waiting.remove(index).map_or(0, |run| run.messages.len());
         }
+        self.len -= withdrawn;
         withdrawn
     }
 }

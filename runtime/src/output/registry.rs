@@ -1,7 +1,7 @@
 //! An app's outputs, by name.
 
 use std::sync::{
-    Arc,
+    Arc, OnceLock,
     atomic::{AtomicU8, Ordering},
 };
 
@@ -32,6 +32,9 @@ pub(crate) struct Registry {
     names: HashMap<String, usize>,
     /// The destinations of the input bindings, by relaxed name.
     inputs: HashMap<String, String>,
+    /// The destinations that the plan names, opened on first use and found without a lock.
+    known: HashMap<String, OnceLock<Result<Arc<Output>, SendError>>>,
+    /// The others that were used lately.
     dynamic: Cache<String, Arc<Output>>,
     pattern: Option<OutputPlan>,
     /// Any name is a destination. For a test that calls a handler with no configuration.
@@ -43,7 +46,7 @@ pub(crate) struct Registry {
 
 /// An output that a name resolved to.
 pub(super) enum Found<'a> {
-    Bound(&'a Output),
+    Kept(&'a Output),
     Dynamic(Arc<Output>),
 }
 
@@ -59,7 +62,12 @@ impl Registry {
             [(output.binding.clone(), index), (relaxed_name(&output.binding), index)]
         });
         let inputs = plan.functions.iter().flat_map(|function| &function.inputs);
+        let destinations = inputs
+            .clone()
+            .map(|input| &input.destination)
+            .chain(plan.outputs.iter().map(|output| &output.destination));
         Self {
+            known: destinations.map(|name| (name.clone(), OnceLock::new())).collect(),
             bound: plan.outputs.iter().map(|plan| open(plan.clone(), links, &hub)).collect(),
             names: names.collect(),
             inputs: inputs
@@ -81,7 +89,14 @@ impl Registry {
     #[inline]
     pub(super) fn find(&self, name: &str) -> Result<Found<'_>, SendError> {
         if let Some(index) = self.names.get(name) {
-            return Ok(Found::Bound(&self.bound[*index]));
+            return Ok(Found::Kept(&self.bound[*index]));
+        }
+        if let Some(known) = self.known.get(name) {
+            return known
+                .get_or_init(|| self.resolve(name))
+                .as_deref()
+                .map(Found::Kept)
+                .map_err(SendError::clone);
         }
         self.dynamic.get_or_insert_with(name, || self.resolve(name)).map(Found::Dynamic)
     }
@@ -166,7 +181,7 @@ impl std::ops::Deref for Found<'_> {
     #[inline]
     fn deref(&self) -> &Output {
         match self {
-            Self::Bound(output) => output,
+            Self::Kept(output) => output,
             Self::Dynamic(output) => output,
         }
     }

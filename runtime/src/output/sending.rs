@@ -1,12 +1,14 @@
+use std::cell::RefCell;
+
 use tokio::time::timeout;
 
 use super::{
-    Flight, Outbox, Outcome, Output, Receipt, Resolved, SendError, SendErrorKind, Submitted,
-    outbox::seal,
+    Flight, Outcome, Output, Receipt, Resolved, SendError, SendErrorKind, Submitted, outbox::seal,
 };
 use crate::{
     binder::Routing,
-    message::{Envelope, IntoMessage},
+    codec::Encoder,
+    message::{Envelope, Envelopes, IntoMessage},
 };
 
 /// One call of `send` or `send_all`. Messages are known by their index in the call.
@@ -39,26 +41,17 @@ impl<'a> Sending<'a> {
 
     #[inline]
     pub(super) fn seal(&self, message: impl IntoMessage) -> Result<Envelope, SendError> {
-        seal(message.into_message(), &self.output.0.label)
+        thread_local!(static ENCODER: RefCell<Encoder> = RefCell::default());
+        ENCODER
+            .with_borrow_mut(|encoder| seal(encoder, message.into_message(), &self.output.0.label))
             .map_err(|error| SendError::new(SendErrorKind::Encode, self.name, error))
     }
 
     #[inline]
-    pub(super) fn submit(&mut self, envelope: Envelope, admit: impl FnOnce() -> bool) -> Submitted {
-        let submitted = self.flight.submit([envelope], admit);
-        self.note(1, submitted)
-    }
-
-    pub(super) fn submit_all(&mut self, outbox: &mut Outbox, admit: impl FnOnce() -> bool) {
-        let count = outbox.messages.len();
-        let submitted = self.flight.submit_all(outbox, admit);
-        self.note(count, submitted);
-    }
-
-    #[inline]
-    fn note(&mut self, count: usize, submitted: Submitted) -> Submitted {
-        let indexes = self.submitted..self.submitted + count;
+    pub(super) fn submit(&mut self, batch: Envelopes, admit: impl FnOnce() -> bool) -> Submitted {
+        let indexes = self.submitted..self.submitted + batch.len();
         self.submitted = indexes.end;
+        let submitted = self.flight.submit(batch, admit);
         match submitted {
             Submitted::TurnedAway => {
                 let error =

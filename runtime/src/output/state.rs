@@ -5,9 +5,9 @@ use std::task::{Context, Poll, Waker};
 
 use super::{Outcome, Reply, Shared, pending::Pending};
 use crate::{
-    binder::{BinderError, Confirm, ErrorKind, Publisher, Queue, Routing, Target},
+    binder::{BinderError, Confirm, ErrorKind, Publisher, Queue, Routing, Taken, Target},
     config::OnUnrouted,
-    message::Envelope,
+    message::Envelopes,
     observe::Metrics,
 };
 
@@ -15,8 +15,6 @@ use crate::{
 pub(super) struct State {
     channel: Channel,
     pub(super) pending: Pending,
-    /// How many of the first pending messages go one at a time, after a failure.
-    singly: usize,
     /// Messages that find no room are refused, to break a cycle that has filled its queues.
     pub(super) overflowing: bool,
     retired: bool,
@@ -31,80 +29,41 @@ enum Channel {
         publisher: Box<dyn Publisher>,
         /// The driver's.
         waker: Waker,
-        /// How many of the first pending messages this publisher has taken.
-        taken: usize,
     },
     /// The driver has yet to see this.
     Failed(BinderError),
     Closed(BinderError),
 }
 
-/// How far [`State::publish_at_once`] got.
-#[derive(Default)]
-pub(super) struct Started {
-    taken: usize,
-    confirm: Option<Confirm>,
-}
-
 impl State {
-    /// Publishes straight from the caller's slice if nothing waits. `None` if all is confirmed.
+    /// Publishes without queueing, if nothing waits and the publisher has room.
     #[inline]
-    pub(super) fn publish_at_once(
-        &mut self,
-        output: &Shared,
-        batch: &[Envelope],
-    ) -> Option<Started> {
-        if batch.is_empty() {
+    pub(super) fn publish_at_once(&mut self, output: &Shared, batch: &Envelopes) -> Option<Taken> {
+        let may_go = self.pending.is_empty() && batch.len() <= output.plan.max_in_flight;
+        let (Channel::Open { publisher, waker }, true) = (&mut self.channel, may_go) else {
             return None;
-        }
-        let (Channel::Open { publisher, waker, .. }, true) =
-            (&mut self.channel, self.pending.is_empty())
+        };
+        let Poll::Ready(taken) = publisher.poll_publish(&mut Context::from_waker(waker), batch)
         else {
-            return Some(Started::default());
+            return None;
         };
-        let cx = &mut Context::from_waker(waker);
-        let taken = match publisher
-            .poll_publish(cx, &batch[..batch.len().min(output.plan.max_in_flight)])
-        {
-            Poll::Ready(Ok(taken)) => taken,
-            Poll::Ready(Err(error)) => {
-                self.fail(error);
-                return Some(Started::default());
-            }
-            Poll::Pending => return Some(Started::default()),
-        };
-        match publisher.poll_confirm(cx) {
-            Poll::Ready(Confirm { count, result: Ok(Routing::Routed) })
-                if count == batch.len() && !matches!(output.target, Target::Unrouted(_)) =>
-            {
-                self.metrics.published += count as u64;
-                None
-            }
-            Poll::Ready(confirm) => Some(Started { taken, confirm: Some(confirm) }),
-            Poll::Pending => Some(Started { taken, confirm: None }),
-        }
+        taken.map_err(|error| self.fail(error)).ok()
     }
 
     pub(super) fn enqueue(
         &mut self,
         output: &Shared,
-        batch: impl IntoIterator<Item = Envelope>,
+        batch: Envelopes,
         (reply, first): (Reply, u64),
-        started: Started,
+        taken: Option<Taken>,
     ) {
         let was_empty = self.pending.is_empty();
         self.pending.push(batch, reply, first);
-        self.pending.expose(started.taken);
-        match &mut self.channel {
-            Channel::Open { taken, .. } => *taken += started.taken,
-            Channel::Closed(cause) => {
-                let cause = cause.clone();
-                return self.close(output, cause);
-            }
-            Channel::Opening | Channel::Failed(_) => {}
+        if let Channel::Closed(cause) = &self.channel {
+            return self.close(output, cause.clone());
         }
-        if let Some(confirm) = started.confirm {
-            self.apply(output, confirm);
+        if let Some(taken) = taken {
+            self.note(output, taken);
         }
         self.advance(output);
         if was_empty && !self.pending.is_empty() {
@@ -112,21 +71,28 @@ impl State {
         }
     }
 
+    fn note(&mut self, output: &Shared, taken: Taken) {
+        match taken {
+            Taken::Sent(count) => self.pending.mark_taken(count),
+            Taken::Decided(confirm) => {
+                self.pending.mark_taken(confirm.count);
+                self.apply(output, confirm);
+            }
+        }
+    }
+
     /// Publishes and takes confirms until the publisher has nothing more to say.
     fn advance(&mut self, output: &Shared) {
-        while let Channel::Open { publisher, waker, taken } = &mut self.channel {
+        while let Channel::Open { publisher, waker } = &mut self.channel {
             let cx = &mut Context::from_waker(waker);
-            let in_flight = if self.singly > 0 { 1 } else { output.plan.max_in_flight };
-            let next = *taken..self.pending.len().min(in_flight);
-            if !next.is_empty() {
-                match publisher.poll_publish(cx, self.pending.slice(next)) {
-                    Poll::Ready(Ok(count)) => {
-                        *taken += count;
-                        self.pending.expose(*taken);
+            if let Some(next) = self.pending.next(output.plan.max_in_flight) {
+                match publisher.poll_publish(cx, &next) {
+                    Poll::Ready(Ok(taken)) => {
+                        self.note(output, taken);
                         continue;
                     }
                     Poll::Ready(Err(error)) => return self.fail(error),
-                    Poll::Pending if self.overflowing && *taken == 0 => {
+                    Poll::Pending if self.overflowing && self.pending.in_flight() == 0 => {
                         let obstacle = publisher.obstacle().unwrap_or_default();
                         let message =
                             format!("messages come back faster than they are handled: {obstacle}");
@@ -136,7 +102,7 @@ impl State {
                     Poll::Pending => {}
                 }
             }
-            if *taken == 0 {
+            if self.pending.in_flight() == 0 {
                 return;
             }
             let Poll::Ready(confirm) = publisher.poll_confirm(cx) else { return };
@@ -155,9 +121,6 @@ impl State {
                 return self.fail(BinderError::new(ErrorKind::Transient, "the queue is gone"));
             }
         };
-        if let Channel::Open { taken, .. } = &mut self.channel {
-            *taken -= count;
-        }
         self.resolve(output, count, &outcome);
     }
 
@@ -180,7 +143,7 @@ impl State {
 
     /// Answers for the oldest `count` messages. One that is to be kept is answered for by the
     /// output that keeps it.
-    fn resolve(&mut self, output: &Shared, count: usize, outcome: &Outcome) {
+    fn resolve(&mut self, output: &Shared, mut count: usize, outcome: &Outcome) {
         match outcome {
             Outcome::Confirmed(_) => self.metrics.published += count as u64,
             Outcome::Refused(_) => self.metrics.refused += count as u64,
@@ -188,15 +151,20 @@ impl State {
         }
         let keep = matches!(outcome, Outcome::Confirmed(Routing::Unrouted))
             && output.plan.on_unrouted == OnUnrouted::Keep;
-        self.singly = self.singly.saturating_sub(count);
-        self.pending.take(count, |run, messages| {
+        while count > 0
+            && let Some(run) = self.pending.pop(count)
+        {
+            count -= run.messages.len();
             if keep {
-                let copies: Vec<_> = messages.collect();
-                output.for_unrouted().submit(copies, || true, || (run.reply, run.tokens.start));
+                output.for_unrouted().submit(
+                    run.messages,
+                    || true,
+                    || (run.reply, run.first_token),
+                );
             } else {
                 run.resolve(outcome.clone());
             }
-        });
+        }
         self.after_removal(output);
     }
 
@@ -212,7 +180,7 @@ impl State {
     fn fail(&mut self, error: BinderError) {
         self.wake_driver();
         self.channel = Channel::Failed(error);
-        self.singly = self.pending.exposed();
+        self.pending.rewind();
     }
 
     fn wake_driver(&self) {
@@ -222,7 +190,7 @@ impl State {
     }
 
     pub(super) fn install(&mut self, publisher: Box<dyn Publisher>) {
-        self.channel = Channel::Open { publisher, waker: Waker::noop().clone(), taken: 0 };
+        self.channel = Channel::Open { publisher, waker: Waker::noop().clone() };
     }
 
     /// The driver's turn. Ready with the error that ended the publisher, or with `None` once the
@@ -259,13 +227,12 @@ impl State {
     }
 
     pub(super) fn close(&mut self, output: &Shared, cause: BinderError) {
-        self.channel = Channel::Closed(cause.clone());
-        self.resolve(
-            output,
-            self.pending.exposed(),
-            &Outcome::Abandoned { cause: cause.clone(), maybe_sent: true },
-        );
-        self.resolve(output, self.pending.len(), &Outcome::Abandoned { cause, maybe_sent: false });
+        while let Some(run) = self.pending.pop(usize::MAX) {
+            let maybe_sent = run.is_exposed;
+            run.resolve(Outcome::Abandoned { cause: cause.clone(), maybe_sent });
+        }
+        self.channel = Channel::Closed(cause);
+        self.after_removal(output);
     }
 
     pub(super) fn withdraw(&mut self, output: &Shared, reply: &Reply, most: usize) -> usize {

@@ -2,17 +2,14 @@
 
 use std::{future::poll_fn, sync::Arc, task::Poll, time::Duration};
 
-use tokio::{
-    task::yield_now,
-    time::{Instant, sleep},
-};
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::PollerSettings,
     function::{Context, HandlerError, Items, Scope, Supply},
     observe::{Condition, Monitor},
-    output::{Flight, Outbox, Outcome, Output, Resolved, is_overdue},
+    output::{Flight, Outbox, Outcome, Output, Resolved, is_overdue, make_way},
 };
 
 /// A stream that yields this many errors in a row is slowed to one item each `fixed-delay`.
@@ -153,14 +150,16 @@ impl Run<'_> {
     /// Submits the outbox, waits until there is room for more, and says how many messages went.
     async fn flush(&mut self) -> usize {
         let count = self.outbox.messages.len();
-        self.flight.submit_all(&mut self.outbox, || true);
+        if let Some(batch) = self.outbox.take() {
+            self.flight.submit(batch, || true);
+        }
         while let Some(resolved) = self.flight.try_next() {
             self.note(resolved);
         }
         while self.flight.is_saturated() {
             self.take_outcome().await;
         }
-        yield_now().await;
+        make_way().await;
         count
     }
 

@@ -1,0 +1,129 @@
+//! What every benchmark subject shares: the message, the clock and the report.
+//!
+//! A subject is a program. With no arguments it prints its [`Entry`]s as JSON. With an entry's
+//! index and a count, it warms up, moves that many messages, and prints a [`Sample`].
+
+mod meter;
+mod order;
+
+use std::pin::Pin;
+
+pub use meter::{Sample, arrived, finished, paced};
+pub use order::Order;
+use serde::{Deserialize, Serialize};
+
+/// How many tasks send in `memory/send`.
+pub const SENDERS: u64 = 8;
+
+/// One way in which one subject runs one scenario.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    /// Such as `memory/pipeline`.
+    pub scenario: String,
+    /// Such as `streambind`.
+    pub subject: String,
+    /// `None` as its guide sets it up. Of a subject's tunings, the fastest counts.
+    pub tuning: Option<String>,
+    /// Whether one sender's messages are handled in order.
+    pub ordered: bool,
+}
+
+/// An entry with its code.
+pub struct Run {
+    entry: Entry,
+    is_single_threaded: bool,
+    code: Box<dyn Fn(u64) -> Pin<Box<dyn Future<Output = ()>>>>,
+}
+
+impl Run {
+    /// `code` sends the orders from 0 up to its argument, reports each to [`arrived`], and
+    /// returns after [`finished`].
+    pub fn new<F: Future<Output = ()> + 'static>(
+        scenario: &str,
+        subject: &str,
+        code: impl Fn(u64) -> F + 'static,
+    ) -> Self {
+        let entry = Entry {
+            scenario: scenario.into(),
+            subject: subject.into(),
+            tuning: None,
+            ordered: true,
+        };
+        Self {
+            entry,
+            is_single_threaded: false,
+            code: Box::new(move |count| Box::pin(code(count))),
+        }
+    }
+
+    /// Marks this as one of the subject's tunings.
+    pub fn tuned(mut self, tuning: impl Into<String>) -> Self {
+        self.entry.tuning = Some(tuning.into());
+        self
+    }
+
+    /// Marks this as not keeping order.
+    pub fn unordered(mut self) -> Self {
+        self.entry.ordered = false;
+        self
+    }
+
+    /// Runs this on one thread, if `yes`.
+    pub fn single_threaded(mut self, yes: bool) -> Self {
+        self.is_single_threaded = yes;
+        self
+    }
+}
+
+/// The whole of a subject's `main`.
+pub fn main(runs: Vec<Run>) {
+    let numbers: Vec<u64> =
+        std::env::args().skip(1).map(|text| text.parse().expect("a number")).collect();
+    let [index, count] = numbers[..] else {
+        return print(&runs.iter().map(|run| &run.entry).collect::<Vec<_>>());
+    };
+    let run = &runs[index as usize];
+    let mut builder = match run.is_single_threaded {
+        true => tokio::runtime::Builder::new_current_thread(),
+        false => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let runtime = builder.enable_all().build().expect("a runtime");
+    let [_warm_up, sample] = [count / 8, count].map(|count| {
+        meter::reset(count, run.entry.scenario.contains("latency"));
+        runtime.block_on((run.code)(count));
+        meter::sample()
+    });
+    print(&sample);
+}
+
+fn print(value: &impl Serialize) {
+    println!("{}", serde_json::to_string(value).expect("plain data"));
+}
+
+/// The orders that sender number `sender` of `senders` sends.
+fn share(sender: u64, senders: u64, count: u64) -> impl Iterator<Item = Order> + Send {
+    (sender * count / senders..(sender + 1) * count / senders).map(Order::new)
+}
+
+/// Runs `send` on its share of the orders in each of `senders` tasks, and waits for all arrivals.
+pub async fn from_tasks<F>(
+    senders: u64,
+    count: u64,
+    send: impl Fn(Box<dyn Iterator<Item = Order> + Send>) -> F,
+) where
+    F: Future<Output = ()> + Send + 'static,
+{
+    meter::mark();
+    let tasks: Vec<_> =
+        (0..senders).map(|n| tokio::spawn(send(Box::new(share(n, senders, count))))).collect();
+    for task in tasks {
+        task.await.expect("a sender that does not fail");
+    }
+    finished().await;
+}
+
+/// The orders of a lone supplier. The clock starts with the first.
+pub fn supply(count: u64) -> impl Iterator<Item = Order> + Send {
+    meter::mark();
+    share(0, 1, count)
+}

@@ -1,0 +1,41 @@
+use serde::{Deserialize, Serialize};
+
+/// The message: about 170 bytes of JSON, in six fields, three of them strings.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Order {
+    pub(crate) id: u64,
+    customer: String,
+    product: String,
+    address: String,
+    quantity: u32,
+    cents: u64,
+}
+
+impl Order {
+    pub(crate) fn new(id: u64) -> Self {
+        Self {
+            id,
+            customer: "customer-00421337".into(),
+            product: "espresso-machine-deluxe-9".into(),
+            address: "1742 Harbour Road, Unit 12, Wellington".into(),
+            quantity: 1 + (id % 7) as u32,
+            cents: 1999 + id % 1000,
+        }
+    }
+
+    /// The work of the function in the middle of a pipeline.
+    #[must_use]
+    pub fn priced(mut self) -> Self {
+        self.cents *= u64::from(self.quantity);
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_order_is_about_170_bytes() {
+        let size = serde_json::to_vec(&super::Order::new(1_000_000)).unwrap().len();
+        assert!((160..=180).contains(&size), "{size}");
+    }
+}
