@@ -12,12 +12,13 @@ use crate::input::{Annotated, Role};
 pub(crate) fn registration(function: &Annotated) -> TokenStream {
     let (ident, name) = (&function.signature.ident, &function.name);
     let closure = closure(function);
+    let at = result_span(function);
     let constructor = match function.role {
-        Role::Supplier => quote_spanned!(ident.span()=> ::streambind::__private::supplier),
-        Role::Function => quote_spanned!(ident.span()=> ::streambind::Function::function),
-        Role::Consumer => quote_spanned!(ident.span()=> ::streambind::Function::consumer),
+        Role::Supplier => quote_spanned!(at=> ::streambind::__private::supplier),
+        Role::Function => quote_spanned!(at=> ::streambind::Function::function),
+        Role::Consumer => quote_spanned!(at=> ::streambind::Function::consumer),
     };
-    let build = quote_spanned!(ident.span()=> #constructor(#name, #closure));
+    let build = quote_spanned!(at=> #constructor(#name, #closure));
     quote! {
         const _: () = {
             use ::streambind::__private::Plain as _;
@@ -31,6 +32,15 @@ pub(crate) fn registration(function: &Annotated) -> TokenStream {
                 };
         };
     }
+}
+
+/// The place of the result's type, with the macro's own hygiene, which keeps lints off the code.
+fn result_span(function: &Annotated) -> Span {
+    let at = match &function.signature.output {
+        ReturnType::Type(_, ty) => ty.span(),
+        ReturnType::Default => function.signature.ident.span(),
+    };
+    at.resolved_at(Span::mixed_site())
 }
 
 fn closure(function: &Annotated) -> TokenStream {
@@ -47,12 +57,7 @@ fn closure(function: &Annotated) -> TokenStream {
         }
     });
 
-    let at = match &signature.output {
-        ReturnType::Type(_, ty) => ty.span(),
-        ReturnType::Default => ident.span(),
-    };
-    // The macro's own hygiene keeps lints off this code.
-    let at = at.resolved_at(Span::mixed_site());
+    let at = result_span(function);
     let mut call = quote_spanned!(at=> #ident(#(#arguments),*));
     if function.is_blocking {
         call = quote_spanned!(at=> ::streambind::__private::blocking(move || #call).await?);
@@ -84,6 +89,6 @@ fn closure(function: &Annotated) -> TokenStream {
             #ok(#items.map(|#value| { #into_outputs }))
         },
     };
-    let body = quote_spanned!(at=> async move { let #value = #call; #finish });
+    let body = quote_spanned!(at=> ::streambind::__private::sendable(async move { let #value = #call; #finish }));
     quote_spanned!(ident.span().resolved_at(Span::mixed_site())=> |#(#arguments: #types),*| #body)
 }

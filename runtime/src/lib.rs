@@ -29,7 +29,7 @@ pub use bytes::Bytes;
 pub use config::{ConfigError, Fault};
 pub use function::{
     Ack, Context, ErrorMessage, FromContext, FromMessage, Function, Handler, HandlerError,
-    IntoFunction, Needs, Outputs, State, Supplier,
+    IntoFunction, Needs, Outputs, Payload, State, Supplier,
 };
 pub use message::{HeaderValue, Headers, IntoMessage, Message, MessageId};
 pub use observe::{Health, Metrics, Problem};

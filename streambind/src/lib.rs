@@ -34,8 +34,8 @@ pub use streambind_runtime::__private;
 pub use streambind_runtime::{
     Ack, App, AppBuilder, Bytes, ConfigError, Context, Error, ErrorMessage, Fault, FromContext,
     FromMessage, Function, Handler, HandlerError, HeaderValue, Headers, Health, IntoFunction,
-    IntoMessage, Message, MessageId, Metrics, Needs, Outputs, Problem, Receipt, RunningApp,
-    SendError, SendErrorKind, State, StreamBridge, Supplier, binder,
+    IntoMessage, Message, MessageId, Metrics, Needs, Outputs, Payload, Problem, Receipt,
+    RunningApp, SendError, SendErrorKind, State, StreamBridge, Supplier, binder,
 };
 pub use streambind_testing as testing;
 

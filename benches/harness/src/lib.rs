@@ -28,11 +28,13 @@ pub struct Entry {
     pub ordered: bool,
 }
 
+type Running = Pin<Box<dyn Future<Output = ()>>>;
+
 /// An entry with its code.
 pub struct Run {
     entry: Entry,
     is_single_threaded: bool,
-    code: Box<dyn Fn(u64) -> Pin<Box<dyn Future<Output = ()>>>>,
+    code: Box<dyn Fn(u64) -> Running>,
 }
 
 impl Run {

@@ -12,9 +12,10 @@ use crate::{
 
 #[derive(Default)]
 pub(super) struct Harness {
+    /// Set for an app under test.
     pub(super) only_binder: Option<String>,
     pub(super) overrides: Option<Origin>,
-    pub(super) skips_back_off: bool,
+
     pub(super) any_name_is_a_destination: bool,
 }
 
@@ -29,7 +30,7 @@ pub fn under_test(
     let mut builder = builder.binder(name, binder);
     builder.harness.only_binder = Some(name.to_owned());
     builder.harness.overrides = Some(Origin::Yaml(overrides.to_owned()));
-    builder.harness.skips_back_off = true;
+
     builder
 }
 

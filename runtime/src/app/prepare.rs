@@ -50,9 +50,14 @@ pub(super) fn prepare(builder: AppBuilder) -> Result<Prepared, ConfigError> {
     schema.check(&reader);
     reader.finish()?;
 
-    if builder.harness.skips_back_off {
+    if builder.harness.only_binder.is_some() {
         let inputs = plan.functions.iter_mut().flat_map(|function| &mut function.inputs);
         inputs.for_each(|input| input.back_off.max = Duration::ZERO);
+        // No other service is there to empty such a group's queue.
+        plan.outputs
+            .iter_mut()
+            .chain(&mut plan.dynamic)
+            .for_each(|output| output.required_groups.clear());
     }
     let any_name_is_a_destination = builder.harness.any_name_is_a_destination;
     Ok(Prepared {

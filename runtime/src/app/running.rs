@@ -68,7 +68,11 @@ impl RunningApp {
     }
 
     pub(super) async fn started(&self) -> Result<(), Error> {
-        self.core.started.run_until_cancelled(self.stopped()).await.unwrap_or(Ok(()))
+        tokio::select! {
+            biased;
+            () = self.core.started.cancelled() => Ok(()),
+            ended = self.stopped() => ended,
+        }
     }
 
     /// A bridge for code outside the app's functions. It closes when shutdown begins.

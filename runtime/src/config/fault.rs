@@ -17,6 +17,12 @@ impl Fault {
         Self { place: None, key: None, message: message.into() }
     }
 
+    /// The file and line, for sorting.
+    pub(super) fn position(&self) -> Option<(String, u32)> {
+        let (file, line) = self.place.as_ref()?.rsplit_once(':')?;
+        Some((file.to_owned(), line.parse().ok()?))
+    }
+
     pub(super) fn at(place: impl Into<String>, message: impl Into<String>) -> Self {
         Self { place: Some(place.into()), ..Self::new(message) }
     }

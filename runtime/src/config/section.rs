@@ -65,7 +65,9 @@ impl Reader {
 
     /// Logs the warnings, which may explain a fault. Returns them, or the faults if there are any.
     pub(crate) fn finish(&self) -> Result<Vec<Fault>, ConfigError> {
-        let Findings { faults, warnings, .. } = self.findings.take();
+        let Findings { mut faults, mut warnings, .. } = self.findings.take();
+        faults.sort_by_cached_key(Fault::position);
+        warnings.sort_by_cached_key(Fault::position);
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         if faults.is_empty() { Ok(warnings) } else { Err(ConfigError(faults)) }
     }

@@ -73,6 +73,7 @@ struct Shared {
 }
 
 /// Bounded in number by the window, since each is about open deliveries.
+#[expect(clippy::large_enum_variant, reason = "nearly every event is a report")]
 enum Event {
     Report(worker::Report),
     /// A consumer acknowledged while its handler was still running.

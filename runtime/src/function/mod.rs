@@ -21,7 +21,7 @@ pub(crate) use error::{Advice, Failure};
 use futures_util::{Stream, stream};
 pub use handler::{Handler, IntoFunction, Supplier};
 pub(crate) use invoke::{Invoker, Items, Supply};
-pub use outputs::Outputs;
+pub use outputs::{Outputs, Payload};
 pub use payload::{ErrorMessage, FromMessage};
 use serde::Serialize;
 
@@ -60,7 +60,7 @@ impl Function {
     where
         H: Handler<A, Future: Future<Output = Result<Outputs<T>, HandlerError>>>,
         A: 'static,
-        T: Serialize + 'static,
+        T: Payload,
     {
         Self::handler(name.into(), handler, true, |outputs| outputs)
     }
@@ -78,7 +78,7 @@ impl Function {
     pub fn supplier<S, A, T>(name: impl Into<String>, supplier: S) -> Self
     where
         S: Supplier<A, Future: Future<Output = Result<Outputs<T>, HandlerError>>>,
-        T: Serialize + Send + 'static,
+        T: Payload + Send,
     {
         Self::supplying(name.into(), supplier, true, |outputs| stream::iter([Ok(outputs)]))
     }
@@ -89,7 +89,7 @@ impl Function {
     where
         S: Supplier<A, Future: Future<Output = Result<I, HandlerError>>>,
         I: Stream<Item = Result<Outputs<T>, HandlerError>> + Send + 'static,
-        T: Serialize + 'static,
+        T: Payload,
     {
         Self::supplying(name.into(), supplier, false, |items| items)
     }
@@ -120,7 +120,7 @@ impl Function {
         S: Supplier<A, Future: Future<Output = Result<R, HandlerError>>>,
         R: 'static,
         I: Stream<Item = Result<Outputs<T>, HandlerError>> + Send + 'static,
-        T: Serialize + 'static,
+        T: Payload,
     {
         Self {
             name,

@@ -6,6 +6,18 @@ use crate::{
     output::Outbox,
 };
 
+/// What a function or supplier can send: any `Serialize` type. A `String` and `Bytes` go as they
+/// are, and the rest as JSON.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be sent as a payload",
+    label = "not a payload",
+    note = "add `#[derive(serde::Serialize)]` to the type, or return `String`, `Bytes`, `Message<T>` or `Vec<Message<T>>`, maybe in an `Option` or a `Result`"
+)]
+pub trait Payload: Serialize + 'static {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + 'static> Payload for T {}
+
 /// What one call sends. Closures return this; the macros make it from any result.
 #[derive(Debug)]
 pub struct Outputs<T>(Repr<T>);

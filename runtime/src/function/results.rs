@@ -7,9 +7,8 @@
 use std::marker::PhantomData;
 
 use futures_util::{Stream, StreamExt, stream};
-use serde::Serialize;
 
-use super::{FromContext, FromMessage, Function, HandlerError, Outputs, Supplier};
+use super::{FromContext, FromMessage, Function, HandlerError, Outputs, Payload, Supplier};
 use crate::message::Message;
 
 /// Chooses each step for a value of type `T`.
@@ -37,11 +36,8 @@ pub trait Plain<T>: Sized {
 
     /// Makes outputs of what is left.
     #[inline]
-    fn outputs(self, value: T) -> Outputs<<T as Payload>::Same>
-    where
-        T: Payload,
-    {
-        Outputs::value(value.same())
+    fn outputs(self, value: T) -> Outputs<T> {
+        Outputs::value(value)
     }
 
     /// Makes a stream of what a supplier returned.
@@ -75,20 +71,14 @@ mod special {
 
     impl<T> Sorter<Message<T>> {
         #[inline]
-        pub fn outputs(self, value: Message<T>) -> Outputs<<T as Payload>::Same>
-        where
-            T: Payload<Same = T>,
-        {
+        pub fn outputs(self, value: Message<T>) -> Outputs<T> {
             Outputs::message(value)
         }
     }
 
     impl<T> Sorter<Vec<Message<T>>> {
         #[inline]
-        pub fn outputs(self, value: Vec<Message<T>>) -> Outputs<<T as Payload>::Same>
-        where
-            T: Payload<Same = T>,
-        {
+        pub fn outputs(self, value: Vec<Message<T>>) -> Outputs<T> {
             Outputs::messages(value)
         }
     }
@@ -128,7 +118,7 @@ pub fn supplier<S, A, I, T, const POLLED: bool>(name: &str, supplier: S) -> Func
 where
     S: Supplier<A, Future: Future<Output = Result<Supplied<I, POLLED>, HandlerError>>>,
     I: Stream<Item = Result<Outputs<T>, HandlerError>> + Send + 'static,
-    T: Serialize + 'static,
+    T: Payload,
 {
     Function::supplying(name.to_owned(), supplier, POLLED, |supplied| supplied.0)
 }
@@ -143,32 +133,13 @@ pub async fn blocking<T: Send + 'static>(
     })
 }
 
-// The traits below exist for their error messages. Where one has a `Same`, a failure to implement
-// it leaves the type unknown, which spares the user the errors that would follow.
-
-/// A type that can be sent.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be sent as a payload",
-    label = "not a payload",
-    note = "add `#[derive(serde::Serialize)]` to the type, or return `String`, `Bytes`, `Message<T>` or `Vec<Message<T>>`, maybe in an `Option` or a `Result`"
-)]
-pub trait Payload {
-    /// `Self`.
-    type Same: Serialize;
-
-    /// `self`.
-    fn same(self) -> Self::Same;
+/// Makes the compiler say which value keeps a call from moving between threads.
+#[inline(always)]
+pub fn sendable<F: Future + Send>(call: F) -> F {
+    call
 }
 
-#[diagnostic::do_not_recommend]
-impl<T: Serialize> Payload for T {
-    type Same = T;
-
-    #[inline]
-    fn same(self) -> T {
-        self
-    }
-}
+// The traits below exist for their error messages.
 
 /// The error of a handler's `Result`.
 #[diagnostic::on_unimplemented(

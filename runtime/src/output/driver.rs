@@ -128,8 +128,7 @@ impl Driver {
     async fn watch(&self) -> Infallible {
         let output = &*self.output;
         let condition = output.hub.monitor.condition(&output.name);
-        let can_deadlock = matches!(output.target, Target::Destination { feedback: true, .. })
-            && output.link.is_volatile();
+        let can_deadlock = matches!(output.target, Target::Destination { feedback: true, .. });
         let mut stalled = Duration::ZERO;
         loop {
             self.until(|state| !state.pending.is_empty() || state.overflowing).await;

@@ -1,0 +1,16 @@
+//! Compiles and runs the code in the README and the manual.
+
+#[cfg(doctest)]
+mod pages {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+
+    #[doc = include_str!("../../docs/functions.md")]
+    struct Functions;
+
+    #[doc = include_str!("../../docs/delivery.md")]
+    struct Delivery;
+
+    #[doc = include_str!("../../docs/testing.md")]
+    struct Testing;
+}

@@ -1,0 +1,8 @@
+use streambind::prelude::*;
+
+#[consumer]
+async fn bill(order: String) -> String {
+    order
+}
+
+fn main() {}

@@ -1,0 +1,8 @@
+use streambind::prelude::*;
+
+struct Order;
+
+#[consumer]
+async fn bill(_order: Order) {}
+
+fn main() {}
