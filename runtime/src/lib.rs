@@ -6,6 +6,8 @@ mod message;
 
 mod codec;
 
+mod expression;
+
 mod config;
 
 mod observe;
@@ -49,7 +51,8 @@ pub mod __private {
 
     pub mod harness {
         pub use crate::app::harness::{
-            ack, binder, bridge_only, connection, decode, destination, idle, sources, under_test,
+            ack, binder, bridge_only, connection, destination, idle, sources, under_test,
         };
+        pub use crate::codec::decode_message as decode;
     }
 }

@@ -75,6 +75,29 @@ pub async fn a_function_keeps_order(case: Case) {
     assert_eq!(take(&mut inbox, 5000).await, Vec::from_iter(0..5000));
 }
 
+pub async fn each_key_goes_to_one_partition_and_keeps_its_order(case: Case) {
+    let producer =
+        "producer: { partition-key-expression: payload, partition-count: 3, required-groups: g }";
+    let sender = case.sender(&format!("source: {{ destination: $in, {producer} }}")).await;
+    sender.bridge().send_all("source", 0..300).await.expect("confirms");
+    let input = |instance| {
+        format!(
+            "destination: $in, group: g, consumer: {{ partitioned: true, concurrency: 4, {instance} }}"
+        )
+    };
+    let (_one, mut one) = case.collector(&input("instance-index: 1")).await;
+    let (_others, mut others) = case.collector(&input("instance-index-list: [0, 2]")).await;
+    let of = |partition, numbers: &[u32]| {
+        numbers.iter().copied().filter(|n| n % 3 == partition).collect::<Vec<_>>()
+    };
+    let (all, one, others) =
+        (Vec::from_iter(0..300), take(&mut one, 100).await, take(&mut others, 200).await);
+    assert_eq!(
+        [of(0, &others), one, of(2, &others)],
+        [0, 1, 2].map(|partition| of(partition, &all))
+    );
+}
+
 pub async fn a_failed_message_is_dead_lettered_intact_for_its_group_alone(case: Case) {
     let (_other, mut others) =
         case.collector("destination: $in, group: other, consumer.recoverer: discard").await;
@@ -142,7 +165,8 @@ pub async fn a_message_with_no_subscriber_is_confirmed(case: Case) {
     let receipt = app.bridge().send(&name, 7).await.expect("a confirm");
     assert_eq!(receipt.routed(), !case.fixture.reports_unrouted());
     if !receipt.routed() {
-        let kept = connection(&app).await.browse(Queue::Unrouted(&name), 10).await.expect("a list");
+        let kept =
+            connection(&app).await.browse(Queue::Unrouted("", &name), 10).await.expect("a list");
         assert_eq!(kept.iter().map(|message| &message.id).collect::<Vec<_>>(), [receipt.id()]);
     }
 }

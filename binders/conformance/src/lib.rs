@@ -74,6 +74,7 @@ macro_rules! suite {
             anonymous_subscribers_each_get_a_copy_and_miss_what_is_sent_while_away
             a_required_group_gets_what_was_sent_before_it_started
             a_function_keeps_order
+            each_key_goes_to_one_partition_and_keeps_its_order
             a_failed_message_is_dead_lettered_intact_for_its_group_alone
             a_requeued_message_comes_again
             an_oversized_message_is_refused_and_its_neighbours_are_not

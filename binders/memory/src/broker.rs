@@ -39,11 +39,14 @@ struct Inner {
 struct Topology {
     queues: HashMap<String, Arc<Queue>>,
     /// Each destination's queues, sorted by name: the order in which a publisher locks them.
-    routes: HashMap<String, Vec<Arc<Queue>>>,
+    routes: HashMap<String, Vec<Route>>,
     sessions: Vec<Weak<Session>>,
     /// When old unrouted messages were last dropped from every queue.
     swept: u32,
 }
+
+/// A queue of a destination, and the partition that it takes if only one.
+pub(crate) type Route = (Arc<Queue>, Option<u32>);
 
 /// How many messages a queue has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -128,8 +131,8 @@ impl Broker {
         let queue = self.declare(&queue_name(binder::Queue::Input(source)));
         let mut topology = self.0.topology.lock();
         let routes = topology.routes.entry(source.destination.clone()).or_default();
-        if let Err(index) = routes.binary_search_by(|bound| bound.name.cmp(&queue.name)) {
-            routes.insert(index, queue);
+        if let Err(index) = routes.binary_search_by(|(bound, _)| bound.name.cmp(&queue.name)) {
+            routes.insert(index, (queue, source.partition));
             self.0.version.fetch_add(1, Ordering::SeqCst);
         }
     }
@@ -138,7 +141,7 @@ impl Broker {
         let name = queue_name(binder::Queue::Input(source));
         let mut topology = self.0.topology.lock();
         if let Some(routes) = topology.routes.get_mut(&source.destination) {
-            routes.retain(|queue| queue.name != name);
+            routes.retain(|(queue, _)| queue.name != name);
         }
         self.0.version.fetch_add(1, Ordering::SeqCst);
         let queue = topology.queues.remove(&name);
@@ -151,7 +154,7 @@ impl Broker {
         self.0.version.load(Ordering::SeqCst)
     }
 
-    pub(crate) fn routes(&self, destination: &str) -> Vec<Arc<Queue>> {
+    pub(crate) fn routes(&self, destination: &str) -> Vec<Route> {
         self.0.topology.lock().routes.get(destination).cloned().unwrap_or_default()
     }
 
@@ -185,6 +188,9 @@ impl fmt::Debug for Broker {
 pub(crate) fn queue_name(queue: binder::Queue<'_>) -> String {
     use binder::Queue::{DeadLetters, Input, Unrouted};
     match queue {
+        Input(Source {
+            destination, group: Group::Named(group), partition: Some(index), ..
+        }) => format!("{destination}.{group}-{index}"),
         Input(Source { destination, group: Group::Named(group), .. }) => {
             format!("{destination}.{group}")
         }
@@ -195,7 +201,7 @@ pub(crate) fn queue_name(queue: binder::Queue<'_>) -> String {
             format!("{destination}.{group}.dlq")
         }
         DeadLetters(Source { destination, .. }) => format!("{destination}.anonymous.dlq"),
-        Unrouted(destination) => format!("{destination}.unrouted"),
+        Unrouted(_, destination) => format!("{destination}.unrouted"),
     }
 }
 

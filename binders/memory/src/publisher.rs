@@ -10,7 +10,7 @@ use streambind_runtime::binder::{
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use crate::{
-    broker::queue_name,
+    broker::{Route, queue_name},
     connection::{Session, closed},
     queue::{Limit, Queue, detached},
     settings::HEADROOM,
@@ -30,8 +30,11 @@ pub(crate) struct MemoryPublisher {
 enum Kind {
     Destination {
         name: String,
-        /// The topology from which `queues` was read.
+        routes: Vec<Route>,
+        /// The topology from which `routes` was read.
         version: Option<u64>,
+        /// The partition that `queues` was chosen for.
+        partition: Option<u32>,
         recorder: Option<Arc<Queue>>,
     },
     DeadLetters,
@@ -45,7 +48,9 @@ impl MemoryPublisher {
             Target::Destination { name, feedback, .. } => {
                 let kind = Kind::Destination {
                     name: name.clone(),
+                    routes: Vec::new(),
                     version: None,
+                    partition: None,
                     recorder: session.broker.recorder(name),
                 };
                 (kind, Vec::new(), if *feedback { HEADROOM } else { 1 })
@@ -53,7 +58,9 @@ impl MemoryPublisher {
             Target::DeadLetters(source) => {
                 (Kind::DeadLetters, declare(binder::Queue::DeadLetters(source)), HEADROOM)
             }
-            Target::Unrouted(name) => (Kind::Unrouted, declare(binder::Queue::Unrouted(name)), 1),
+            Target::Unrouted { name, .. } => {
+                (Kind::Unrouted, declare(binder::Queue::Unrouted("", name)), 1)
+            }
         };
         let limit = Limit {
             messages: session.settings.queue_capacity.0.saturating_mul(room),
@@ -68,7 +75,7 @@ impl MemoryPublisher {
         let broker = &self.session.broker;
         let routed = |count| Confirm { count, result: Ok(Routing::Routed) };
         match &mut self.kind {
-            Kind::Destination { name, version, recorder } => {
+            Kind::Destination { name, routes, version, partition, recorder } => {
                 let largest = self.session.settings.max_message_size.0;
                 if messages.size() > largest {
                     match messages.iter().position(|message| message.size() > largest) {
@@ -77,9 +84,19 @@ impl MemoryPublisher {
                         None => {}
                     }
                 }
-                let current = Some(broker.version());
+                let (current, first) = (Some(broker.version()), messages[0].partition);
+                if first.is_some()
+                    && let Some(alike) = messages.iter().position(|m| m.partition != first)
+                {
+                    return self.deliver(cx, &messages.slice(0..alike));
+                }
                 if *version != current {
-                    (*version, self.queues) = (current, broker.routes(name));
+                    *routes = broker.routes(name);
+                }
+                if (*version, *partition) != (current, first) {
+                    (*version, *partition) = (current, first);
+                    let takers = routes.iter().filter(|(_, only)| only.is_none() || *only == first);
+                    self.queues.splice(.., takers.map(|(queue, _)| queue.clone()));
                 }
                 let count = Queue::offer(&self.queues, messages, self.limit, cx)?;
                 match recorder {

@@ -1,10 +1,21 @@
-use std::{fmt, path::PathBuf, sync::Arc};
+use std::{
+    fmt,
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use serde::de::DeserializeOwned;
 
 use super::{Error, RunningApp, harness::Harness, prepare::prepare, process, wiring};
 use crate::{
     binder::Binder,
+    codec::decode_message,
     config::Origin,
+    expression::Closures,
     function::{Function, IntoFunction, States},
+    message::{Envelope, HeaderValue, Message},
+    observe::panic_text,
 };
 
 /// A set of functions, bound by a configuration.
@@ -27,6 +38,7 @@ impl App {
             default_binder: None,
             functions: None,
             binders: Vec::new(),
+            closures: Closures::new(),
             harness: Harness::default(),
         }
     }
@@ -43,6 +55,7 @@ pub struct AppBuilder {
     /// `None` to discover them. An error names a function that has no attribute.
     pub(super) functions: Option<Vec<Result<Function, &'static str>>>,
     pub(super) binders: Vec<(String, BinderFactory)>,
+    pub(super) closures: Closures,
     pub(super) harness: Harness,
 }
 
@@ -74,6 +87,33 @@ impl AppBuilder {
     /// Adds an annotated function or a [`Function`]. The app then has only those that are added.
     pub fn function<Marker>(mut self, function: impl IntoFunction<Marker>) -> Self {
         self.functions.get_or_insert_default().push(function.into_function());
+        self
+    }
+
+    /// Names a closure for expressions to call as `@name`, and for `partition-key-extractor-name`.
+    /// It gets the message decoded as `T`.
+    ///
+    /// ```
+    /// # use streambind::{App, Message};
+    /// // partition-key-expression: "@initial"
+    /// App::builder().expression("initial", |name: Message<String>| name.payload().get(..1).map(str::to_lowercase));
+    /// ```
+    pub fn expression<T, R>(
+        mut self,
+        name: impl Into<String>,
+        closure: impl Fn(Message<T>) -> R + Send + Sync + 'static,
+    ) -> Self
+    where
+        T: DeserializeOwned + 'static,
+        R: Into<HeaderValue>,
+    {
+        let guarded = move |envelope: &Envelope| {
+            let call = AssertUnwindSafe(|| Ok(closure(decode_message(envelope)?).into()));
+            catch_unwind(call).unwrap_or_else(|panic| {
+                Err(format!("the closure panicked: {}", panic_text(&*panic)))
+            })
+        };
+        self.closures.insert(name.into(), Arc::new(guarded));
         self
     }
 

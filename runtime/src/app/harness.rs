@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use super::{AppBuilder, RunningApp};
 use crate::{
-    binder::{Binder, BinderError, Connection, Envelope, Source},
+    binder::{Binder, BinderError, Connection, Source},
     config::{Origin, relaxed_name},
     function::{Ack, AckCell, Decision},
-    message::{CONTENT_TYPE, Message},
 };
 
 #[derive(Default)]
@@ -70,16 +69,6 @@ pub async fn connection(app: &RunningApp) -> Result<Arc<dyn Connection>, BinderE
 /// The app's first binder.
 pub fn binder(app: &RunningApp) -> &dyn Binder {
     &*app.core.links[0].binder
-}
-
-/// Decodes an envelope as a handler would.
-pub fn decode<T: serde::de::DeserializeOwned + 'static>(
-    envelope: &Envelope,
-) -> Result<Message<T>, String> {
-    let content_type = envelope.headers.get_str(CONTENT_TYPE).unwrap_or("application/json");
-    let payload =
-        crate::codec::decode(envelope.payload.as_ref(), content_type, |error| error.to_string());
-    Ok(Message::received(payload?, envelope, 1, false))
 }
 
 /// An `Ack` that belongs to no message, and a way to learn what was done with it.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::running::Core;
-use crate::binder::{Queue, Source};
+use crate::{binder::Queue, output::required_sources};
 
 /// How many dead letters of one queue are logged one by one.
 const MAX_LOGGED: usize = 1000;
@@ -14,11 +14,7 @@ pub(super) async fn left_in_memory(core: &Core) -> Vec<String> {
     let consumed =
         core.containers.iter().map(|container| (container.link(), container.source().clone()));
     let required = core.registry.bound.iter().flat_map(|output| {
-        let plan = output.plan();
-        let groups = plan.required_groups.iter();
-        groups.map(|group| {
-            (&*core.links[plan.binder], Source::new(&plan.binding, &plan.destination, Some(group)))
-        })
+        required_sources(output.plan()).map(|source| (&*core.links[output.plan().binder], source))
     });
     let sources: Vec<_> = consumed.chain(required).filter(|(link, _)| link.is_volatile()).collect();
     let (mut undone, mut seen) = (Vec::new(), BTreeSet::new());

@@ -4,8 +4,10 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{AppBuilder, builder::BinderFactory};
 use crate::{
-    binder::{Binder, BinderType},
-    config::{self, ConfigError, Fault, Plan, Properties, Reader, Recoverer, Schema, Wishes},
+    binder::{Binder, BinderType, Source},
+    config::{
+        self, ConfigError, Fault, InputPlan, Plan, Properties, Reader, Recoverer, Schema, Wishes,
+    },
     function::{Function, States, registry},
 };
 
@@ -19,8 +21,10 @@ pub(super) struct Prepared {
 }
 
 pub(super) fn prepare(builder: AppBuilder) -> Result<Prepared, ConfigError> {
-    let reader =
-        Reader::new(Properties::load(&builder.origins, builder.harness.overrides.as_ref())?);
+    let reader = Reader::new(
+        Properties::load(&builder.origins, builder.harness.overrides.as_ref())?,
+        builder.closures,
+    );
     let functions = functions(builder.functions, &reader);
     let registered = inventory::iter::<BinderType>()
         .map(|ty| (ty.name.to_owned(), Arc::new(ty.create) as BinderFactory));
@@ -31,16 +35,19 @@ pub(super) fn prepare(builder: AppBuilder) -> Result<Prepared, ConfigError> {
     let wishes = Wishes {
         functions: &functions.iter().map(Function::signature).collect::<Vec<_>>(),
         binder_types: &types.keys().map(String::as_str).collect::<Vec<_>>(),
+        input_defaults: &|type_name, binding, settings| {
+            types[type_name]().input_defaults(binding, settings)
+        },
         default_binder: builder.default_binder.as_deref(),
         only_binder: builder.harness.only_binder.as_deref(),
     };
     let mut plan = config::resolve(&reader, &wishes, &mut schema);
-    let binders = plan.binders.iter().map(|plan| {
-        let mut binder = types[&plan.type_name]();
-        binder.configure(&config::binder_section(&reader, &plan.name));
-        binder
-    });
-    let binders = binders.collect();
+    let binders = plan
+        .binders
+        .iter()
+        .enumerate()
+        .map(|(index, binder)| configure(types[&binder.type_name](), index, &plan, &reader))
+        .collect();
     for function in used(&plan) {
         functions[function]
             .faults(&builder.states)
@@ -67,6 +74,32 @@ pub(super) fn prepare(builder: AppBuilder) -> Result<Prepared, ConfigError> {
         states: Arc::new(builder.states),
         any_name_is_a_destination,
     })
+}
+
+/// Lets the binder at `index` of the plan read its settings, and those of its bindings.
+fn configure(
+    mut binder: Box<dyn Binder>,
+    index: usize,
+    plan: &Plan,
+    reader: &Reader,
+) -> Box<dyn Binder> {
+    let settings = config::binder_section(reader, &plan.binders[index].name);
+    binder.configure(&settings);
+    let inputs = plan.functions.iter().flat_map(|function| &function.inputs);
+    for input in inputs.filter(|input| input.binder == index) {
+        binder.plan_input(&source_of(input), &settings);
+    }
+    for output in plan.outputs.iter().chain(&plan.dynamic).filter(|output| output.binder == index) {
+        binder.plan_output(&output.binding, output.partitioner.is_some(), &settings);
+    }
+    binder
+}
+
+pub(super) fn source_of(input: &InputPlan) -> Source {
+    Source {
+        partition: input.partition,
+        ..Source::new(&input.binding, &input.destination, input.group.as_deref())
+    }
 }
 
 fn functions(selected: Option<Vec<Result<Function, &str>>>, reader: &Reader) -> Vec<Function> {

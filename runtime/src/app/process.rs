@@ -2,11 +2,11 @@
 
 use std::io::{self, IsTerminal};
 
-use tracing::Level;
+use tracing::{Level, level_filters::LevelFilter};
 use tracing_subscriber::{filter::Targets, prelude::*};
 
 use super::{AppBuilder, Error};
-use crate::observe::Problem;
+use crate::{binder::BinderType, observe::Problem};
 
 pub(super) async fn run(builder: AppBuilder) -> Result<(), Error> {
     log_to_stderr();
@@ -35,11 +35,16 @@ pub(super) async fn run(builder: AppBuilder) -> Result<(), Error> {
 fn log_to_stderr() {
     let filter = std::env::var("RUST_LOG").ok().filter(|text| !text.is_empty());
     let filter = filter.and_then(|text| text.parse::<Targets>().ok());
+    let quiet = inventory::iter::<BinderType>()
+        .flat_map(|ty| ty.quiet)
+        .map(|name| (*name, LevelFilter::OFF));
     let format =
         tracing_subscriber::fmt::layer().with_target(false).with_ansi(io::stderr().is_terminal());
     let _ = tracing_subscriber::registry()
         .with(format.with_writer(io::stderr))
-        .with(filter.unwrap_or_else(|| Targets::new().with_default(Level::INFO)))
+        .with(
+            filter.unwrap_or_else(|| Targets::new().with_default(Level::INFO).with_targets(quiet)),
+        )
         .try_init();
 }
 

@@ -51,6 +51,9 @@ fn describe_input(plan: &Plan, input: &InputPlan) -> String {
             write!(line, ", no group (gets its own copies, and misses those sent while it is down)")
         }
     };
+    if let Some(partition) = input.partition {
+        let _ = write!(line, ", partition {partition}");
+    }
     line.push_str(match input.ack_mode {
         AckMode::Auto => "",
         AckMode::Manual => ", manual ack",
@@ -64,10 +67,13 @@ fn describe_input(plan: &Plan, input: &InputPlan) -> String {
 }
 
 fn describe_output(plan: &Plan, output: &OutputPlan) -> String {
-    let line = format!(
+    let mut line = format!(
         "{} -> {} on {}",
         output.binding, output.destination, plan.binders[output.binder].name
     );
+    if let Some(partitioner) = &output.partitioner {
+        let _ = write!(line, ", {} partitions by {}", partitioner.count, partitioner.key);
+    }
     match &output.required_groups[..] {
         [] => line,
         groups => format!("{line}, kept for {}", groups.join(" and ")),

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     RunningApp,
     feedback::{Destinations, Writers},
-    prepare::Prepared,
+    prepare::{Prepared, source_of},
     running::Core,
     shutdown::{self, Tasks},
     summary,
@@ -34,9 +34,8 @@ pub(super) fn launch(mut prepared: Prepared) -> RunningApp {
         .functions
         .iter()
         .flat_map(|function| function.inputs.iter().map(move |input| (function, input)));
-    let source =
-        |input: &InputPlan| Source::new(&input.binding, &input.destination, input.group.as_deref());
-    let inputs: Vec<_> = inputs.map(|(function, input)| (function, input, source(input))).collect();
+    let inputs: Vec<_> =
+        inputs.map(|(function, input)| (function, input, source_of(input))).collect();
 
     let links =
         plan.binders.iter().zip(binders).enumerate().map(|(index, (binder_plan, binder))| {

@@ -22,7 +22,11 @@ pub use topology::{Group, Queue, Source, Target};
 
 use crate::message::Headers;
 pub use crate::{
-    config::{ByteSize, Count, FromSetting, Key, Schema, Section, Settings},
+    config::{
+        AckMode, ByteSize, Count, FromSetting, InputDefaults, Key, Recovery, Schema, Section,
+        Settings, Unserved,
+    },
+    expression::Expression,
     message::{Envelope, Envelopes},
     register_binder, settings,
 };
@@ -36,6 +40,18 @@ pub trait Binder: Send + Sync + 'static {
     /// Reads the settings, once, before any other call. `settings` is the tree below
     /// `streambind`, with this binder's `environment` laid over it.
     fn configure(&mut self, _settings: &Section<'_>) {}
+
+    /// What this type's own keys say about the input `binding`. Called on an unconfigured binder,
+    /// with the same tree as [`configure`](Self::configure).
+    fn input_defaults(&self, _binding: &str, _settings: &Section<'_>) -> InputDefaults {
+        InputDefaults::default()
+    }
+
+    /// Reads this type's keys for an input, before [`connect`](Self::connect).
+    fn plan_input(&mut self, _source: &Source, _settings: &Section<'_>) {}
+
+    /// The same for an output. `binding` is empty for the destinations that are not bindings.
+    fn plan_output(&mut self, _binding: &str, _is_partitioned: bool, _settings: &Section<'_>) {}
 
     /// What the broker can do.
     fn capabilities(&self) -> Capabilities {
@@ -97,18 +113,23 @@ pub trait Connection: Send + Sync + 'static {
 pub struct BinderType {
     pub name: &'static str,
     pub create: fn() -> Box<dyn Binder>,
+    pub quiet: &'static [&'static str],
 }
 
 inventory::collect!(BinderType);
 
 /// Makes a [`Binder`] that is also `Default` available to every app in the program, under the
 /// name that `default-binder` and `binders.<name>.type` use: `register_binder!("pigeon", Loft)`.
+///
+/// Add `quiet = "crate"` for a client library whose logs only repeat the binder's errors, and
+/// `run` leaves them out unless `RUST_LOG` is set.
 #[macro_export]
 macro_rules! register_binder {
-    ($name:literal, $binder:ty) => {
+    ($name:literal, $binder:ty $(, quiet = $quiet:literal)*) => {
         $crate::__private::inventory::submit! {
             $crate::binder::BinderType {
                 name: $name,
+                quiet: &[$($quiet),*],
                 create: || ::std::boxed::Box::new(<$binder as ::std::default::Default>::default()),
             }
         }

@@ -1,5 +1,6 @@
 use std::{
     ops::Range,
+    sync::Arc,
     task::{Context, Poll},
 };
 
@@ -38,12 +39,16 @@ pub struct Credit {
     pub messages: usize,
     /// Stop soon after reaching this total [`size`](Envelopes::size). Never 0.
     pub bytes: usize,
+    /// `consumer.prefetch` is set, so these and the unsettled messages always add up to the same.
+    /// Otherwise that sum follows the handler, and a broker that pushes should keep its own window
+    /// near it.
+    pub is_fixed: bool,
 }
 
 impl Credit {
     /// Credit for `messages` of any size.
     pub fn new(messages: usize) -> Self {
-        Self { messages, bytes: usize::MAX }
+        Self { messages, bytes: usize::MAX, is_fixed: false }
     }
 }
 
@@ -58,19 +63,22 @@ pub struct Delivery {
     pub redeliveries: u32,
     /// Their partition. The messages of one lane are handled in order at any concurrency.
     pub lane: Option<u32>,
+    /// Why they must not reach a handler: the binder cannot unpack them, say, or the broker would
+    /// delete them at their next return. The runtime recovers them, and never by requeueing.
+    pub defect: Option<Arc<str>>,
 }
 
 impl Delivery {
     /// Messages in no lane.
     #[inline]
     pub fn new(messages: impl Into<Envelopes>, redeliveries: u32) -> Self {
-        Self { messages: messages.into(), redeliveries, lane: None }
+        Self { messages: messages.into(), redeliveries, lane: None, defect: None }
     }
 
     /// Keeps the first `at` messages, and returns the rest.
     #[must_use]
     pub fn split_off(&mut self, at: usize) -> Self {
-        Self { messages: self.messages.split_off(at), ..*self }
+        Self { messages: self.messages.split_off(at), defect: self.defect.clone(), ..*self }
     }
 }
 

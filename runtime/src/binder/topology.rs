@@ -8,6 +8,8 @@ pub struct Source {
     pub destination: String,
     /// Who shares the messages.
     pub group: Group,
+    /// The partition, if the input reads only one.
+    pub partition: Option<u32>,
 }
 
 impl Source {
@@ -15,7 +17,12 @@ impl Source {
     pub fn new(binding: &str, destination: &str, group: Option<&str>) -> Self {
         let anonymous = || Group::Anonymous(uuid::Uuid::new_v4().simple().to_string());
         let group = group.map_or_else(anonymous, |name| Group::Named(name.to_owned()));
-        Self { binding: binding.to_owned(), destination: destination.to_owned(), group }
+        Self {
+            binding: binding.to_owned(),
+            destination: destination.to_owned(),
+            group,
+            partition: None,
+        }
     }
 }
 
@@ -45,7 +52,13 @@ pub enum Target {
     /// A source's dead-letter queue alone. It is created if need be, and drops nothing.
     DeadLetters(Source),
     /// The queue that keeps a destination's unrouted messages: the newest 100,000, for a day.
-    Unrouted(String),
+    #[non_exhaustive]
+    Unrouted {
+        /// As in [`Target::Destination`].
+        binding: String,
+        /// The destination.
+        name: String,
+    },
 }
 
 impl Target {
@@ -62,6 +75,6 @@ pub enum Queue<'a> {
     Input(&'a Source),
     /// A source's dead letters. Anonymous subscribers of a destination share one such queue.
     DeadLetters(&'a Source),
-    /// A destination's unrouted messages.
-    Unrouted(&'a str),
+    /// The unrouted messages of an output binding, which may be empty, and its destination.
+    Unrouted(&'a str, &'a str),
 }

@@ -8,6 +8,7 @@ use encoding_rs::Encoding;
 use serde::de::{DeserializeOwned, value};
 
 use super::{CodecError, content_type::ContentType};
+use crate::message::{CONTENT_TYPE, Envelope, Message};
 
 /// `Bytes` and `String` take the body as it is. Any other type reads it as JSON, whatever its
 /// label, since senders often label JSON as text.
@@ -42,6 +43,15 @@ pub(crate) fn decode<T: DeserializeOwned + 'static, E>(
         (Err(error), _) | (_, Err(error)) => error,
     };
     Err(fail(&locate::<T>(&text, &error)))
+}
+
+/// Decodes a message that belongs to no binding. One with no label is JSON.
+pub fn decode_message<T: DeserializeOwned + 'static>(
+    envelope: &Envelope,
+) -> Result<Message<T>, String> {
+    let content_type = envelope.headers.get_str(CONTENT_TYPE).unwrap_or("application/json");
+    let payload = decode(envelope.payload.as_ref(), content_type, |error| error.to_string())?;
+    Ok(Message::received(payload, envelope, 1, false))
 }
 
 #[cold]

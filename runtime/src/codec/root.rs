@@ -42,7 +42,7 @@ impl<S: Serializer<Ok = ()>> Root<'_, S> {
 
 /// Goes by type, because a UUID or a date also serializes as a string, and is JSON.
 #[inline]
-fn is_raw<T: ?Sized>() -> bool {
+pub(crate) fn is_raw<T: ?Sized>() -> bool {
     macro_rules! one_of {
         ($($ty:ty),*) => {
             $(typeid::of::<T>() == typeid::of::<$ty>() || typeid::of::<T>() == typeid::of::<&$ty>())||*

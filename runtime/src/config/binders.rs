@@ -1,7 +1,7 @@
 //! Which binder serves each binding.
 
 use super::{
-    BinderPlan, Fault, Reader, Section, Wishes,
+    BinderPlan, Fault, InputDefaults, Reader, Section, Wishes,
     fault::did_you_mean,
     key::{BROKERS, fold},
     settings::BinderSettings,
@@ -88,6 +88,18 @@ impl<'a> Binders<'a> {
         };
         section.fail(key, message);
         0
+    }
+
+    /// What the binder that a binding names says about it, even if another replaces that binder.
+    pub(super) fn input_defaults(&self, binding: &str, named: Option<&String>) -> InputDefaults {
+        let Some(name) = named.or(self.default.as_ref()) else { return InputDefaults::default() };
+        let type_name =
+            self.root.at("binders").named(name).get("type").unwrap_or_else(|| name.clone());
+        let known = self.wishes.binder_types.iter().find(|known| fold(known) == fold(&type_name));
+        let settings = binder_section(self.root.reader(), name);
+        known
+            .map(|known| (self.wishes.input_defaults)(known, binding, &settings))
+            .unwrap_or_default()
     }
 
     fn names(&self) -> Vec<&str> {

@@ -4,6 +4,7 @@ mod binders;
 mod fault;
 mod functions;
 mod key;
+mod partitions;
 mod placeholder;
 mod plan;
 mod properties;
@@ -13,6 +14,7 @@ mod section;
 mod settings;
 mod sources;
 mod spring;
+mod unserved;
 mod value;
 mod yaml;
 
@@ -21,15 +23,16 @@ pub use fault::{ConfigError, Fault};
 pub(crate) use functions::{Shape, Signature};
 pub(crate) use key::{is_port_name, relaxed_name};
 pub(crate) use plan::{BackOff, BinderPlan, FunctionPlan, InputPlan, OutputPlan, Plan, Recoverer};
+pub use plan::{InputDefaults, Recovery};
 pub(crate) use properties::Properties;
 pub(crate) use resolve::{Wishes, resolve};
 pub use schema::{Key, Schema, Settings};
 pub(crate) use section::Reader;
 pub use section::Section;
-pub(crate) use settings::{
-    AckMode, OnUnrouted, PollerSettings, ReconnectSettings, ShutdownSettings,
-};
+pub use settings::AckMode;
+pub(crate) use settings::{OnUnrouted, PollerSettings, ReconnectSettings, ShutdownSettings};
 pub(crate) use sources::Origin;
+pub use unserved::Unserved;
 pub use value::{ByteSize, Count, FromSetting};
 
 #[cfg(test)]

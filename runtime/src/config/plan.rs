@@ -3,6 +3,7 @@
 use std::{fmt, time::Duration};
 
 use super::{AckMode, OnUnrouted, ReconnectSettings, ShutdownSettings, settings::PollerSettings};
+use crate::expression::{Expression, Partitioner};
 
 pub(crate) struct Plan {
     /// The binders in use. Bindings refer to them by index.
@@ -27,7 +28,7 @@ pub(crate) struct BinderPlan {
 pub(crate) struct FunctionPlan {
     /// Its index among the declared functions.
     pub(crate) function: usize,
-    /// One for each destination of its input binding.
+    /// One for each destination and partition of its input binding.
     pub(crate) inputs: Vec<InputPlan>,
     /// An index into [`Plan::outputs`].
     pub(crate) output: Option<usize>,
@@ -41,6 +42,8 @@ pub(crate) struct InputPlan {
     pub(crate) binder: usize,
     pub(crate) destination: String,
     pub(crate) group: Option<String>,
+    pub(crate) partition: Option<u32>,
+    pub(crate) ordering_key: Option<Expression>,
     pub(crate) content_type: String,
     pub(crate) ack_mode: AckMode,
     pub(crate) concurrency: usize,
@@ -59,9 +62,33 @@ pub(crate) struct OutputPlan {
     pub(crate) destination: String,
     pub(crate) content_type: String,
     pub(crate) required_groups: Vec<String>,
+    pub(crate) partitioner: Option<Partitioner>,
     pub(crate) send_timeout: Duration,
     pub(crate) on_unrouted: OnUnrouted,
     pub(crate) max_in_flight: usize,
+}
+
+/// What a binder's own Spring keys say about an input, where the runtime's keys are not set.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct InputDefaults {
+    /// For `consumer.ack-mode`.
+    pub ack_mode: Option<AckMode>,
+    /// For `consumer.prefetch`.
+    pub prefetch: Option<usize>,
+    /// Calls of the handler at once, if more than `consumer.concurrency`.
+    pub max_concurrency: Option<usize>,
+    /// For `consumer.recoverer`.
+    pub recovery: Option<Recovery>,
+}
+
+/// The recoverers that a binder's keys can choose in place of dead-lettering.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recovery {
+    /// `nack`.
+    Nack,
+    /// `requeue`.
+    Requeue,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -121,6 +148,7 @@ impl OutputPlan {
             destination: String::new(),
             content_type: String::new(),
             required_groups: Vec::new(),
+            partitioner: None,
             send_timeout: Duration::MAX,
             on_unrouted: OnUnrouted::Fail,
             max_in_flight: 256,

@@ -3,12 +3,13 @@
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    AckMode, BackOff, Fault, FunctionPlan, InputPlan, OutputPlan, Plan, PollerSettings, Reader,
-    Recoverer, Schema, Section, Shape, Signature,
+    AckMode, BackOff, Fault, FunctionPlan, InputDefaults, InputPlan, OutputPlan, Plan,
+    PollerSettings, Reader, Recoverer, Recovery, Schema, Section, Shape, Signature,
     binders::Binders,
     fault::did_you_mean,
     functions::{Functions, Ports},
     key::{BROKERS, fold, is_port_name},
+    partitions,
     settings::{self, AppSettings, BindingSettings, ConsumerSettings, ProducerSettings},
     spring,
 };
@@ -20,6 +21,8 @@ pub(crate) struct Wishes<'a> {
     pub(crate) functions: &'a [Signature],
     /// The binder types that are compiled in.
     pub(crate) binder_types: &'a [&'a str],
+    /// Asks a binder type about a binding.
+    pub(crate) input_defaults: &'a dyn Fn(&str, &str, &Section<'_>) -> InputDefaults,
     pub(crate) default_binder: Option<&'a str>,
     /// A binder type that replaces whichever the configuration names.
     pub(crate) only_binder: Option<&'a str>,
@@ -103,7 +106,8 @@ impl<'a> Resolver<'a> {
         let (section, name) = self.binding(name);
         let binding = section.read::<BindingSettings>();
         let consumer = section.at("consumer");
-        spring::check_consumer(&consumer);
+        consumer.check_unserved(spring::CONSUMER);
+        let of_binder = self.binders.input_defaults(&name, binding.binder.as_ref());
         let settings = consumer.read::<ConsumerSettings>();
         if settings.concurrency.0 > MAX_CONCURRENCY {
             consumer.fail("concurrency", format!("is above the limit of {MAX_CONCURRENCY}"));
@@ -112,10 +116,15 @@ impl<'a> Resolver<'a> {
             binder: self.binders.for_binding(&section, binding.binder),
             destination: name.clone(),
             group: binding.group,
+            partition: None,
+            ordering_key: consumer.expression("ordering-key-expression"),
             content_type: binding.content_type,
-            ack_mode: ack_mode(&consumer, settings.ack_mode, signature),
-            concurrency: settings.concurrency.0,
-            prefetch: settings.prefetch.map(|count| count.0),
+            ack_mode: ack_mode(&consumer, settings.ack_mode.or(of_binder.ack_mode), signature),
+            concurrency: settings
+                .concurrency
+                .0
+                .max(of_binder.max_concurrency.unwrap_or(1).min(MAX_CONCURRENCY)),
+            prefetch: settings.prefetch.map(|count| count.0).or(of_binder.prefetch),
             max_attempts: settings.max_attempts.0 as u32,
             back_off: BackOff {
                 initial: settings.back_off_initial_interval,
@@ -124,23 +133,45 @@ impl<'a> Resolver<'a> {
             },
             default_retryable: settings.default_retryable,
             timeout: settings.timeout.filter(|timeout| !timeout.is_zero()),
-            recoverer: self.recoverer(&name),
+            recoverer: self.recoverer(&name).unwrap_or(match of_binder.recovery {
+                Some(Recovery::Nack) => Recoverer::Nack,
+                Some(Recovery::Requeue) => Recoverer::Requeue,
+                None => Recoverer::DeadLetter,
+            }),
             binding: name,
         };
         if plan.ack_mode == AckMode::None && plan.recoverer == Recoverer::Nack {
             let message = "`ack-mode: none` leaves the broker nothing to nack, so failed messages are dead-lettered";
             consumer.warn("recoverer", message);
         }
-        if binding.destination.is_empty() {
-            return vec![plan];
+        if settings.partitioned && plan.group.is_none() {
+            consumer.fail(
+                "partitioned",
+                format!("the partitioned input `{}` needs a `group`", plan.binding),
+            );
         }
+        let indexes = if settings.partitioned {
+            partitions::indexes(&consumer).into_iter().map(Some).collect()
+        } else {
+            vec![None]
+        };
+        let mut destinations = binding.destination;
         let mut seen = HashSet::default();
-        let destinations = binding.destination.into_iter().filter(|name| seen.insert(name.clone()));
-        destinations.map(|destination| InputPlan { destination, ..plan.clone() }).collect()
+        destinations.retain(|name| seen.insert(name.clone()));
+        destinations.extend(destinations.is_empty().then(|| plan.binding.clone()));
+        let input = |destination: &String, partition| InputPlan {
+            destination: destination.clone(),
+            partition,
+            ..plan.clone()
+        };
+        destinations
+            .iter()
+            .flat_map(|name| indexes.iter().map(move |index| input(name, *index)))
+            .collect()
     }
 
     /// Two keys can choose the recoverer. Either one on the binding beats both in the defaults.
-    fn recoverer(&self, binding: &str) -> Recoverer {
+    fn recoverer(&self, binding: &str) -> Option<Recoverer> {
         for section in [self.root.at("bindings").named(binding), self.root.at("default")] {
             let choice = section.at("consumer").read::<ConsumerSettings>().recoverer;
             let (key, name) =
@@ -153,12 +184,12 @@ impl<'a> Resolver<'a> {
             if let Some((_, recoverer)) =
                 built_in.iter().find(|(word, _)| fold(word) == fold(&name))
             {
-                return recoverer.clone();
+                return Some(recoverer.clone());
             }
             let near_built_in = did_you_mean(&name, built_in.iter().map(|(word, _)| *word));
             let message = match self.functions.find(&name) {
                 Some(index) if self.functions.declared[index].shape == Shape::Recoverer => {
-                    return Recoverer::Function(name, index);
+                    return Some(Recoverer::Function(name, index));
                 }
                 Some(_) => format!(
                     "`{name}` cannot recover: it must be a `#[consumer]` whose payload is `ErrorMessage`"
@@ -168,7 +199,7 @@ impl<'a> Resolver<'a> {
             };
             section.fail(key, message);
         }
-        Recoverer::DeadLetter
+        None
     }
 
     /// Functions whose outputs are renamed alike share one output.
@@ -187,10 +218,9 @@ impl<'a> Resolver<'a> {
     fn poller(&self, binding: &str) -> PollerSettings {
         let mut poller = self.binding(binding).0.at("producer.poller");
         if poller.any_entry().is_none() {
-            poller =
-                self.root.reader().section("spring.integration.poller").or(&self.root.at("poller"));
+            poller = self.root.outside("spring.integration.poller").or(&self.root.at("poller"));
         }
-        spring::check_poller(&poller);
+        poller.check_unserved(spring::POLLER);
         poller.read()
     }
 
@@ -233,7 +263,7 @@ fn output(name: &str, binder: usize, section: &Section<'_>) -> OutputPlan {
     if binding.destination.len() > 1 && !name.is_empty() {
         section.fail("destination", format!("the output `{name}` can have only one destination"));
     }
-    spring::check_producer(&section.at("producer"));
+    section.at("producer").check_unserved(spring::PRODUCER);
     let producer = section.at("producer").read::<ProducerSettings>();
     OutputPlan {
         binding: name.to_owned(),
@@ -241,6 +271,7 @@ fn output(name: &str, binder: usize, section: &Section<'_>) -> OutputPlan {
         destination: binding.destination.into_iter().next().unwrap_or_else(|| name.to_owned()),
         content_type: binding.content_type,
         required_groups: producer.required_groups,
+        partitioner: partitions::partitioner(&section.at("producer")),
         send_timeout: producer.send_timeout,
         on_unrouted: producer.on_unrouted,
         max_in_flight: producer.max_in_flight.0,
@@ -253,7 +284,9 @@ fn ack_mode(consumer: &Section<'_>, configured: Option<AckMode>, function: &Sign
         (None | Some(AckMode::Manual), true) => return AckMode::Manual,
         (Some(AckMode::Manual), false) => consumer.fail(
             "ack-mode",
-            format!("`manual` needs the function `{name}` to take an `Ack` parameter"),
+            format!(
+                "manual acknowledgement needs the function `{name}` to take an `Ack` parameter"
+            ),
         ),
         (Some(_), true) => consumer.fail(
             "ack-mode",

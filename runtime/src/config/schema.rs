@@ -33,7 +33,7 @@ pub trait Settings {
     where
         Self: Sized,
     {
-        Self::read(&Reader::new(Properties::default()).root())
+        Self::read(&Reader::new(Properties::default(), Default::default()).root())
     }
 }
 
@@ -128,10 +128,11 @@ impl Schema {
             };
             reader.reject_unknown(entry, message);
         }
-        let foreign: Vec<_> = self.patterns.iter().filter_map(Pattern::open_subtree).collect();
+
         for (name, entry) in reader.properties.variables_under(ROOT) {
-            let is_foreign = foreign.iter().any(|subtree| name[ROOT.len()..].starts_with(subtree));
-            if !reader.has_read(entry) && !is_foreign {
+            if !reader.has_read(entry)
+                && !self.patterns.iter().any(|pattern| pattern.covers_variable(&name[ROOT.len()..]))
+            {
                 // Only a warning: Kubernetes sets such variables for a service named like us.
                 reader.warn(entry.fault("matches no setting that is in use"));
             }
@@ -188,8 +189,9 @@ impl Pattern {
         self.folded.iter().zip(path).all(|(part, word)| part.starts_with('*') || part == word)
     }
 
-    /// `name`, if the pattern is `name.**`.
-    fn open_subtree(&self) -> Option<&str> {
-        matches!(&self.folded[..], [_, last] if last == "**").then(|| self.folded[0].as_str())
+    /// Whether a variable sets this key, where that can be told without knowing any names.
+    fn covers_variable(&self, name: &str) -> bool {
+        let joined = self.folded.concat();
+        joined.strip_suffix("**").map_or(name == joined, |subtree| name.starts_with(subtree))
     }
 }

@@ -1,6 +1,6 @@
 //! Typed reads that collect their faults instead of stopping at the first.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, collections::BTreeMap};
 
 use foldhash::{HashMap, HashSet};
 
@@ -11,8 +11,11 @@ use super::{
     properties::Entry,
 };
 
+use crate::expression::{Closures, Expression, Root};
+
 pub(crate) struct Reader {
     pub(super) properties: Properties,
+    closures: Closures,
     findings: RefCell<Findings>,
 }
 
@@ -27,17 +30,13 @@ struct Findings {
 }
 
 impl Reader {
-    pub(crate) fn new(properties: Properties) -> Self {
-        Self { properties, findings: RefCell::default() }
+    pub(crate) fn new(properties: Properties, closures: Closures) -> Self {
+        Self { properties, closures, findings: RefCell::default() }
     }
 
     /// Everything below `streambind`.
     pub(crate) fn root(&self) -> Section<'_> {
-        self.section(ROOT)
-    }
-
-    pub(super) fn section(&self, key: &str) -> Section<'_> {
-        Section { reader: self, paths: vec![key::canonical(key)] }
+        Section { reader: self, paths: vec![ROOT.to_owned()] }
     }
 
     pub(crate) fn fail(&self, fault: Fault) {
@@ -115,6 +114,16 @@ impl<'a> Section<'a> {
         self.at(&key::fold(name))
     }
 
+    /// From the root, a key that is not below `streambind`, such as `spring.ssl`.
+    #[must_use]
+    pub fn outside(&self, key: &str) -> Self {
+        let paths = self.paths.iter().filter_map(|root| root.strip_suffix(ROOT));
+        Self {
+            reader: self.reader,
+            paths: paths.map(|above| format!("{above}{}", key::canonical(key))).collect(),
+        }
+    }
+
     /// This part, with `defaults` showing through leaf by leaf.
     #[must_use]
     pub fn or(mut self, defaults: &Self) -> Self {
@@ -129,7 +138,11 @@ impl<'a> Section<'a> {
 
     /// The value of `key`, unless it is absent, empty or bad.
     pub fn get<T: FromSetting>(&self, key: &str) -> Option<T> {
-        let entry = self.at(key).entry()?;
+        self.at(key).value()
+    }
+
+    pub(super) fn value<T: FromSetting>(&self) -> Option<T> {
+        let entry = self.entry()?;
         let text = self.reader.text(entry);
         let value = T::from_setting(&text);
         value.map_err(|why| self.reader.fail(entry.fault(format!("`{text}` is {why}")))).ok()
@@ -143,6 +156,41 @@ impl<'a> Section<'a> {
         self.get(key).unwrap_or_else(|| {
             T::from_setting(default).unwrap_or_else(|why| panic!("the default of {key} is {why}"))
         })
+    }
+
+    /// The expression that `key` holds, unless it is absent or bad.
+    pub fn expression(&self, key: &str) -> Option<Expression> {
+        self.compile(key, &self.get::<String>(key)?, Root::Message)
+    }
+
+    pub(super) fn compile(&self, key: &str, text: &str, root: Root) -> Option<Expression> {
+        let compiled = Expression::compile(text, root, &self.reader.closures);
+        compiled.map_err(|why| self.fail(key, format!("in `{text:.200}`, {why}"))).ok()
+    }
+
+    /// The values below `key`, each under the rest of its key as written.
+    pub fn map(&self, key: &str) -> BTreeMap<String, String> {
+        let mut map = BTreeMap::new();
+        for path in self.at(key).paths.iter().rev() {
+            for (canonical, entry) in self.reader.properties.under(path) {
+                let (written, depth) =
+                    (key::segments(&entry.key), key::segments(&canonical[path.len()..]).len());
+                if depth > 0 {
+                    map.insert(
+                        written[written.len().saturating_sub(depth)..].join("."),
+                        self.reader.text(entry),
+                    );
+                }
+            }
+        }
+        map
+    }
+
+    /// Whether `key` is written with an empty text, which [`get`](Self::get) takes for absent.
+    pub fn is_blank(&self, key: &str) -> bool {
+        let at = self.at(key);
+        let first = at.paths.iter().find_map(|path| self.reader.properties.get(path));
+        first.is_some_and(|entry| self.reader.text(entry).is_empty())
     }
 
     /// Records a fault, at the place of `key` if that is set.
@@ -173,6 +221,15 @@ impl<'a> Section<'a> {
         let properties = &self.reader.properties;
         let below = |path: &String| properties.under(path).chain(properties.variables_under(path));
         self.paths.iter().flat_map(below).map(|(_, entry)| entry).next()
+    }
+
+    /// An entry that is not empty: this key's, or with `below` any at or below it.
+    pub(super) fn any_value(&self, below: bool) -> Option<&'a Entry> {
+        let entry = match below {
+            true => self.any_entry(),
+            false => self.paths.iter().find_map(|path| self.reader.properties.get(path)),
+        };
+        entry.filter(|entry| !entry.text.is_empty())
     }
 
     pub(super) fn reader(&self) -> &'a Reader {

@@ -6,7 +6,7 @@ use super::{
     Count, FromSetting, Schema,
     value::{Limit, Multiplier},
 };
-use crate::settings;
+use crate::{expression::KeyType, settings};
 
 settings! {
     /// Directly under `streambind`.
@@ -65,6 +65,8 @@ settings! {
         pub(super) default_retryable: bool = "true",
         /// How long one call of the handler may take.
         pub(super) timeout: Option<Duration>,
+        /// Whether the input reads this instance's partitions.
+        pub(super) partitioned: bool = "false",
         /// After the last attempt: `dead-letter`, `nack`, `requeue`, `discard` or a function.
         pub(super) recoverer: Option<String>,
     }
@@ -83,6 +85,37 @@ settings! {
         pub(super) max_in_flight: Count = "1024",
     }
 }
+
+settings! {
+    /// Under a binding's `producer`, beside the keys of `EXPRESSIONS`.
+    pub(super) struct PartitionSettings {
+        /// How many partitions the keys are spread over.
+        pub(super) partition_count: Count = "1",
+        /// The key's type in Java, which decides its hash: `string`, `integer`, `long` or `uuid`.
+        pub(super) partition_key_type: Option<KeyType>,
+    }
+}
+
+settings! {
+    /// Under a binding's `consumer`, and directly under `streambind`.
+    pub(super) struct InstanceSettings {
+        /// How many instances of the app there are.
+        pub(super) instance_count: Limit<u32> = "-1",
+        /// The partition that this instance reads.
+        pub(super) instance_index: Limit<u32> = "-1",
+        /// The partitions that this instance reads, in place of `instance-index`.
+        pub(super) instance_index_list: Vec<u32>,
+    }
+}
+
+/// A binding's keys that hold an expression, or the name of a closure.
+const EXPRESSIONS: [&str; 5] = [
+    "consumer.ordering-key-expression",
+    "producer.partition-key-expression",
+    "producer.partition-key-extractor-name",
+    "producer.partition-selector-expression",
+    "producer.partition-selector-name",
+];
 
 settings! {
     /// Under a producer's `poller`, `spring.integration.poller` and `poller`.
@@ -137,10 +170,14 @@ pub(super) const BINDING_PATHS: [&str; 2] = ["bindings.*", "default"];
 
 pub(super) fn declare(schema: &mut Schema) {
     schema.settings::<AppSettings>("");
+    schema.settings::<InstanceSettings>("");
     schema.settings::<FunctionSettings>("function");
     schema.key("function.bindings.*");
     for binding in BINDING_PATHS {
         schema.settings::<BindingSettings>(binding);
+        schema.settings::<InstanceSettings>(&format!("{binding}.consumer"));
+        schema.settings::<PartitionSettings>(&format!("{binding}.producer"));
+        EXPRESSIONS.iter().for_each(|key| schema.key(&format!("{binding}.{key}")));
         schema.settings::<ConsumerSettings>(&format!("{binding}.consumer"));
         schema.settings::<ProducerSettings>(&format!("{binding}.producer"));
         schema.settings::<PollerSettings>(&format!("{binding}.producer.poller"));
@@ -154,10 +191,28 @@ pub(super) fn declare(schema: &mut Schema) {
     schema.settings::<ReconnectSettings>("binders.*.reconnect");
 }
 
+impl FromSetting for KeyType {
+    fn from_setting(text: &str) -> Result<Self, String> {
+        Self::one_of(
+            text,
+            &[
+                ("string", Self::String),
+                ("integer", Self::Integer),
+                ("long", Self::Long),
+                ("uuid", Self::Uuid),
+            ],
+        )
+    }
+}
+
+/// When an input is acknowledged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum AckMode {
+pub enum AckMode {
+    /// Once it is handled, and its outputs are confirmed.
     Auto,
+    /// When the handler says so.
     Manual,
+    /// Before it is handled.
     None,
 }
 

@@ -1,69 +1,50 @@
 //! Spring's keys that the runtime does not act on, and what it says about each.
 
-use super::{Reader, Schema, Section, key, settings::BINDING_PATHS};
+use super::{
+    Reader, Schema,
+    Unserved::{self, Advice, Harmless, Refused},
+    key,
+    settings::BINDING_PATHS,
+};
 
-enum Treatment {
-    /// It would change delivery or the bytes on the wire, so any value but these is refused.
-    Unsupported(&'static [&'static str]),
-    /// It means something only on a JVM, and the user has this to port.
-    Port(&'static str),
-    /// It changes nothing here.
-    Harmless,
-}
-
-use Treatment::{Harmless, Port, Unsupported};
-
-type Table = [(&'static str, Treatment)];
+type Table = [(&'static str, Unserved)];
 
 const APP: &Table = &[
-    ("binding-retry-interval", Port("a broker that is away is retried as `reconnect.*` says")),
-    ("dynamic-destinations", Unsupported(&[])),
-    ("function.routing-expression", Unsupported(&[])),
-    ("function.routing.enabled", Unsupported(&["false"])),
+    ("binding-retry-interval", Advice("a broker that is away is retried as `reconnect.*` says")),
+    ("dynamic-destinations", Refused(&[])),
+    ("function.routing-expression", Refused(&[])),
+    ("function.routing.enabled", Refused(&["false"])),
     ("function.scan.packages", Harmless),
-    ("input-bindings", Unsupported(&[])),
-    ("instance-count", Harmless),
-    ("instance-index", Harmless),
-    ("instance-index-list", Harmless),
-    ("output-bindings", Unsupported(&[])),
+    ("input-bindings", Refused(&[])),
+    ("output-bindings", Refused(&[])),
     ("override-cloud-connectors", Harmless),
-    ("pollable-source", Unsupported(&["none"])),
-    ("source", Unsupported(&[])),
+    ("pollable-source", Refused(&["none"])),
+    ("source", Refused(&[])),
 ];
 
-const CONSUMER: &Table = &[
-    ("auto-startup", Unsupported(&["true"])),
-    ("batch-mode", Unsupported(&["false"])),
-    ("header-mode", Unsupported(&["headers"])),
-    ("instance-count", Harmless),
-    ("instance-index", Harmless),
-    ("instance-index-list", Harmless),
+pub(super) const CONSUMER: &Table = &[
+    ("auto-startup", Refused(&["true"])),
+    ("batch-mode", Refused(&["false"])),
+    ("header-mode", Refused(&["headers"])),
     ("multiplex", Harmless),
-    ("ordering-key-expression", Unsupported(&[])),
-    ("partitioned", Unsupported(&["false"])),
-    ("retry-mode", Unsupported(&["blocking"])),
-    ("retry-template-name", Port("`max-attempts` and the back-off keys set the retries")),
-    ("retryable-exceptions.**", Port("return `HandlerError::reject` to skip the retries")),
-    ("use-native-decoding", Unsupported(&["false"])),
+    ("retry-mode", Refused(&["blocking"])),
+    ("retry-template-name", Advice("`max-attempts` and the back-off keys set the retries")),
+    ("retryable-exceptions.**", Advice("return `HandlerError::reject` to skip the retries")),
+    ("use-native-decoding", Refused(&["false"])),
 ];
 
-const PRODUCER: &Table = &[
-    ("auto-startup", Unsupported(&["true"])),
+pub(super) const PRODUCER: &Table = &[
+    ("auto-startup", Refused(&["true"])),
     ("dynamic-partition-updates-enabled", Harmless),
-    ("error-channel-enabled", Port("each send is confirmed, and fails where it was made")),
-    ("header-mode", Unsupported(&["headers"])),
-    ("partition-count", Harmless),
-    ("partition-key-expression", Unsupported(&[])),
-    ("partition-key-extractor-name", Unsupported(&[])),
-    ("partition-selector-expression", Unsupported(&[])),
-    ("partition-selector-name", Unsupported(&[])),
-    ("use-native-encoding", Unsupported(&["false"])),
+    ("error-channel-enabled", Advice("each send is confirmed, and fails where it was made")),
+    ("header-mode", Refused(&["headers"])),
+    ("use-native-encoding", Refused(&["false"])),
 ];
 
-const POLLER: &Table = &[
-    ("cron", Unsupported(&[])),
-    ("fixed-rate", Unsupported(&[])),
-    ("time-unit", Unsupported(&["milliseconds"])),
+pub(super) const POLLER: &Table = &[
+    ("cron", Refused(&[])),
+    ("fixed-rate", Refused(&[])),
+    ("time-unit", Refused(&["milliseconds"])),
 ];
 
 /// Spring Boot's keys that choose which files and documents apply.
@@ -78,57 +59,20 @@ const BOOT: [&str; 7] = [
 ];
 
 pub(super) fn declare(schema: &mut Schema) {
-    let mut add = |path: &str, table: &Table| {
-        table.iter().for_each(|(key, _)| schema.key(&format!("{path}.{key}")));
-    };
-    add("", APP);
-    add("poller", POLLER);
+    schema.unserved("", APP);
+    schema.unserved("poller", POLLER);
     for binding in BINDING_PATHS {
-        add(&format!("{binding}.consumer"), CONSUMER);
-        add(&format!("{binding}.producer"), PRODUCER);
-        add(&format!("{binding}.producer.poller"), POLLER);
+        schema.unserved(&format!("{binding}.consumer"), CONSUMER);
+        schema.unserved(&format!("{binding}.producer"), PRODUCER);
+        schema.unserved(&format!("{binding}.producer.poller"), POLLER);
     }
 }
 
 pub(super) fn check_app(reader: &Reader) {
-    check(&reader.root(), APP);
+    reader.root().check_unserved(APP);
     for entry in BOOT.iter().filter_map(|name| reader.properties.get(&key::canonical(name))) {
         if !entry.text.is_empty() {
             reader.fail(entry.fault("is not supported; name each file with `config_file`"));
-        }
-    }
-}
-
-pub(super) fn check_consumer(consumer: &Section<'_>) {
-    check(consumer, CONSUMER);
-}
-
-pub(super) fn check_producer(producer: &Section<'_>) {
-    check(producer, PRODUCER);
-}
-
-pub(super) fn check_poller(poller: &Section<'_>) {
-    check(poller, POLLER);
-}
-
-fn check(section: &Section<'_>, table: &Table) {
-    for (name, treatment) in table {
-        match treatment {
-            Unsupported(neutral) => {
-                let value = section.get::<String>(name);
-                if value.is_some_and(|value| !neutral.contains(&key::fold(&value).as_str())) {
-                    section.fail(
-                        name,
-                        "is not supported, and ignoring it would change what is delivered",
-                    );
-                }
-            }
-            Port(advice) => {
-                if let Some(entry) = section.at(name.trim_end_matches(".**")).any_entry() {
-                    section.reader().warn(entry.fault(format!("has no effect here; {advice}")));
-                }
-            }
-            Harmless => {}
         }
     }
 }

@@ -31,7 +31,8 @@ impl Setup<'_> {
             self.folder.unwrap_or(Path::new("")),
             environment.collect(),
         );
-        let reader = Reader::new(properties.map_err(|error| lines(error.faults()))?);
+        let reader =
+            Reader::new(properties.map_err(|error| lines(error.faults()))?, Default::default());
         let signature = |(name, shape): &(&str, Shape)| Signature {
             name: (*name).into(),
             shape: *shape,
@@ -47,6 +48,7 @@ impl Setup<'_> {
             binder_types: &["memory", "pigeon"],
             default_binder: (!self.no_default_binder).then_some("memory"),
             only_binder: None,
+            input_defaults: &|_, _, _| InputDefaults::default(),
         };
         let mut schema = Schema::default();
         let plan = resolve(&reader, &wishes, &mut schema);
@@ -427,4 +429,31 @@ fn a_file_that_is_not_yaml_or_is_past_a_limit_is_refused() {
     ] {
         assert_has(&faults(&yaml), &[cause]);
     }
+}
+
+#[test]
+fn a_partitioned_input_reads_its_instances_partitions() {
+    let partitions = |app: &str, consumer: &str, environment| {
+        let yaml = format!(
+            "streambind: {{ {app} bindings.auditLog-in-0: {{ group: g, consumer: {{ partitioned: true, {consumer} }} }} }}"
+        );
+        let plan = Setup { yaml: &[&yaml], environment, ..Setup::default() }.plan();
+        plan.functions[0].inputs.iter().map(|input| input.partition.unwrap()).collect::<Vec<_>>()
+    };
+    assert_eq!(partitions("", "", &[]), [0]);
+    assert_eq!(partitions("", "", &[("CF_INSTANCE_INDEX", "4")]), [4]);
+    assert_eq!(
+        partitions("instance-index: 1,", "instance-index: -1", &[("INSTANCE_INDEX", "4")]),
+        [1]
+    );
+    assert_eq!(partitions("instance-index: 1,", "instance-index: 2", &[]), [2]);
+    assert_eq!(partitions("instance-index-list: '3,1',", "instance-index: 2", &[]), [1, 3]);
+    assert_has(
+        &faults("streambind.bindings.auditLog-in-0.consumer.partitioned: true"),
+        &["needs a `group`"],
+    );
+    let bad = faults(
+        "streambind.bindings.orders-out-0.producer.partition-key-expression: payload.id % 2",
+    );
+    assert_has(&bad, &["config_yaml:1", "partition-key-expression", "position 12"]);
 }

@@ -9,6 +9,7 @@ mod crew;
 mod dead_letter;
 mod intake;
 mod ledger;
+mod ordering;
 mod pump;
 mod recovery;
 mod settlements;

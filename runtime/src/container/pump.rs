@@ -15,10 +15,11 @@ use tokio::{
 
 use super::{
     Event, Shared, Span,
-    backlog::{Backlog, Lane},
+    backlog::Backlog,
     crew::Crew,
     intake::{Intake, News},
     ledger::{Cause, Ledger},
+    ordering,
     recovery::Recovery,
     window::{Load, Window},
     worker::{Report, Task, Verdict},
@@ -151,19 +152,29 @@ impl Pump {
             self.stall.clear();
         }
         for delivery in deliveries.drain(..) {
-            let lane = lane(&self.shared, &delivery);
-            self.backlog.push(self.ledger.admit(delivery), lane);
+            if delivery.redeliveries > 1 {
+                self.window.narrow();
+            }
+            let defect = delivery.defect.clone();
+            let span = self.ledger.admit(delivery);
+            match defect {
+                Some(defect) => span.for_each(|seq| {
+                    self.turn_away(seq, Failure::new(HandlerError::reject(&*defect), 0))
+                }),
+                None => self.enqueue(span),
+            }
         }
     }
 
     pub(super) fn enqueue(&mut self, span: Span) {
         for (span, inputs) in self.ledger.inputs(span) {
-            self.backlog.push(span, lane(&self.shared, &inputs.delivery));
+            ordering::sort(&self.shared.parts.plan, span, &inputs.delivery, &mut self.backlog);
         }
     }
 
     fn start_over(&mut self) {
         self.ledger.start_over();
+        self.window.narrow();
         self.backlog.take_all().into_iter().for_each(|span| self.enqueue(span));
     }
 
@@ -295,9 +306,4 @@ impl Pump {
             .then(|| format!("{name}: {lost} acknowledged messages were left unfinished"));
         lost.into_iter().collect()
     }
-}
-
-/// One worker keeps order without lanes.
-fn lane(shared: &Shared, delivery: &Delivery) -> Option<Lane> {
-    delivery.lane.filter(|_| shared.parts.plan.concurrency > 1).map(Lane::from)
 }

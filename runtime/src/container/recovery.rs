@@ -76,6 +76,14 @@ impl Pump {
         }
     }
 
+    /// Recovers an input that must not be handled, now or on another delivery.
+    pub(super) fn turn_away(&mut self, seq: Seq, failure: Failure) {
+        match self.shared.parts.plan.recoverer {
+            Recoverer::Requeue => self.dead_letter(seq, failure),
+            _ => self.recover(seq, failure),
+        }
+    }
+
     pub(super) fn discard(&mut self, seq: Seq, failure: &Failure) {
         self.log(seq, "is discarded", failure);
         self.shared.metrics.lock().discarded += 1;

@@ -46,6 +46,12 @@ impl Window {
         self.chunk = in_one_go.unwrap_or(2 * count.max(self.chunk / 4)).clamp(1, Outbox::FULL.0);
     }
 
+    /// Takes no more than the workers can start. If a message keeps killing the app, few others
+    /// are then returned along with it, which some brokers count against each of them.
+    pub(super) fn narrow(&mut self) {
+        self.ahead = 0;
+    }
+
     pub(super) fn credit(&self, load: &Load) -> Credit {
         let (open, open_bytes) = load.open;
         let wanted = match self.fixed {
@@ -54,6 +60,10 @@ impl Window {
             None => (self.ahead.saturating_sub(load.waiting) + load.starved)
                 .min(MAX_OPEN.saturating_sub(open)),
         };
-        Credit { messages: wanted, bytes: MAX_OPEN_BYTES.saturating_sub(open_bytes).max(1) }
+        Credit {
+            messages: wanted,
+            bytes: MAX_OPEN_BYTES.saturating_sub(open_bytes).max(1),
+            is_fixed: self.fixed.is_some(),
+        }
     }
 }

@@ -16,12 +16,20 @@ pub struct Envelope {
     pub headers: Headers,
     /// The key, if any.
     pub key: Option<Arc<[u8]>>,
+    /// The partition that a partitioned output chose for it.
+    pub partition: Option<u32>,
 }
 
 impl Envelope {
     /// An envelope with a new id, and no headers or key.
     pub fn new(payload: Option<Bytes>) -> Self {
-        Self { payload, id: MessageId::generate(), headers: Headers::default(), key: None }
+        Self {
+            payload,
+            id: MessageId::generate(),
+            headers: Headers::default(),
+            key: None,
+            partition: None,
+        }
     }
 
     /// The bytes of payload, key and headers, for limits on size and memory.

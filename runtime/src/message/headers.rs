@@ -1,7 +1,8 @@
 use std::{borrow::Cow, fmt, sync::Arc};
 
-use bytes::Bytes;
 use compact_str::CompactString;
+
+use super::HeaderValue;
 
 pub(crate) const CONTENT_TYPE: &str = "contentType";
 
@@ -10,69 +11,6 @@ static COMMON_TYPES: [HeaderValue; 3] = [
     HeaderValue::Text(Cow::Borrowed("text/plain")),
     HeaderValue::Text(Cow::Borrowed("application/octet-stream")),
 ];
-
-/// The value of a header.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum HeaderValue {
-    /// Text.
-    Text(Cow<'static, str>),
-    /// Bytes.
-    Bytes(Bytes),
-    /// A boolean.
-    Bool(bool),
-    /// A 32-bit integer, which Java reads as `Integer`.
-    Int(i32),
-    /// A 64-bit integer, which Java reads as `Long`.
-    Long(i64),
-    /// A floating-point number.
-    Double(f64),
-}
-
-impl HeaderValue {
-    /// The value if it is text, or bytes that are UTF-8.
-    #[inline]
-    pub fn as_str(&self) -> Option<&str> {
-        match self {
-            Self::Text(text) => Some(text),
-            Self::Bytes(bytes) => str::from_utf8(bytes).ok(),
-            _ => None,
-        }
-    }
-
-    /// The value if it is an integer of either width.
-    pub fn as_i64(&self) -> Option<i64> {
-        match self {
-            Self::Int(n) => Some(i64::from(*n)),
-            Self::Long(n) => Some(*n),
-            _ => None,
-        }
-    }
-
-    fn size(&self) -> usize {
-        match self {
-            Self::Text(text) => text.len(),
-            Self::Bytes(bytes) => bytes.len(),
-            _ => 8,
-        }
-    }
-}
-
-macro_rules! header_value_from {
-    ($($ty:ty => $variant:ident $(.$own:ident())?),* $(,)?) => {$(
-        impl From<$ty> for HeaderValue {
-            fn from(value: $ty) -> Self {
-                Self::$variant(value$(.$own())?.into())
-            }
-        }
-    )*};
-}
-
-header_value_from! {
-    String => Text, &str => Text.to_owned(), &String => Text.to_owned(),
-    Bytes => Bytes, Vec<u8> => Bytes, bool => Bool, f64 => Double,
-    u8 => Int, u16 => Int, i16 => Int, i32 => Int, u32 => Long, i64 => Long,
-}
 
 /// A message's headers. Names are case-sensitive. Clones share their storage until one changes.
 #[derive(Clone, Default)]

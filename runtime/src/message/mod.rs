@@ -2,6 +2,7 @@
 
 mod envelope;
 mod envelopes;
+mod header_value;
 mod headers;
 mod id;
 mod propagation;
@@ -10,8 +11,9 @@ use std::sync::Arc;
 
 pub use envelope::Envelope;
 pub use envelopes::Envelopes;
+pub use header_value::HeaderValue;
 pub(crate) use headers::CONTENT_TYPE;
-pub use headers::{HeaderValue, Headers};
+pub use headers::Headers;
 pub use id::MessageId;
 pub(crate) use propagation::{carry_trace_context, forwardable};
 

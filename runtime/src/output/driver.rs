@@ -4,9 +4,9 @@ use std::{convert::Infallible, future::poll_fn, sync::Arc, time::Duration};
 
 use tokio::time::sleep;
 
-use super::Shared;
+use super::{Shared, required_sources};
 use crate::{
-    binder::{BinderError, Connection, ErrorKind, Publisher, Source, Target},
+    binder::{BinderError, Connection, ErrorKind, Publisher, Target},
     link::{OpenError, stopped},
     observe::Condition,
 };
@@ -82,11 +82,8 @@ impl Driver {
         &self,
         connection: Arc<dyn Connection>,
     ) -> Result<Box<dyn Publisher>, BinderError> {
-        let plan = &self.output.plan;
-        for group in &plan.required_groups {
-            connection
-                .provision(&Source::new(&plan.binding, &plan.destination, Some(group)))
-                .await?;
+        for source in required_sources(&self.output.plan) {
+            connection.provision(&source).await?;
         }
         connection.publisher(&self.output.target).await
     }

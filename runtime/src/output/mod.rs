@@ -30,7 +30,7 @@ use crate::{
     binder::{BinderError, Confirm, Routing, Source, Taken, Target},
     config::OutputPlan,
     link::Link,
-    message::{CONTENT_TYPE, Envelopes, Headers},
+    message::Envelopes,
     observe::{Metrics, Monitor},
 };
 
@@ -75,8 +75,7 @@ struct Shared {
     name: String,
     plan: OutputPlan,
     target: Target,
-    /// Holds only the binding's `contentType`.
-    label: Headers,
+    stamp: Arc<outbox::Stamp>,
     link: Arc<Link>,
     hub: Arc<Hub>,
     state: Mutex<State>,
@@ -107,7 +106,7 @@ impl Output {
     ) -> Self {
         let shared = Arc::new(Shared {
             name,
-            label: Headers::from_iter([(CONTENT_TYPE, plan.content_type.as_str())]),
+            stamp: Arc::new(outbox::Stamp::new(&plan)),
             plan,
             target,
             link: link.clone(),
@@ -133,7 +132,7 @@ impl Output {
     }
 
     pub(crate) fn outbox(&self) -> Outbox {
-        Outbox::new(self.0.label.clone())
+        Outbox::new(self.0.stamp.clone())
     }
 
     /// Publishes `batch` after everything submitted before it, without waiting.
@@ -153,7 +152,7 @@ impl Output {
         }
         match state.publish_at_once(&self.0, &batch) {
             Some(Taken::Decided(Confirm { count, result: Ok(Routing::Routed) }))
-                if count == batch.len() && !matches!(self.0.target, Target::Unrouted(_)) =>
+                if count == batch.len() && !matches!(self.0.target, Target::Unrouted { .. }) =>
             {
                 state.metrics.published += count as u64;
                 Submitted::Confirmed
@@ -192,10 +191,23 @@ impl Output {
     }
 }
 
+/// The queues that an output's `required-groups` call for.
+pub(crate) fn required_sources(plan: &OutputPlan) -> impl Iterator<Item = Source> {
+    plan.required_groups.iter().flat_map(|group| {
+        let partitions =
+            plan.partitioner.as_ref().map_or(vec![None], |p| (0..p.count).map(Some).collect());
+        let source = Source::new(&plan.binding, &plan.destination, Some(group));
+        partitions.into_iter().map(move |partition| Source { partition, ..source.clone() })
+    })
+}
+
 impl Shared {
     fn for_unrouted(&self) -> &Output {
         self.unrouted.get_or_init(|| {
-            let target = Target::Unrouted(self.plan.destination.clone());
+            let target = Target::Unrouted {
+                binding: self.plan.binding.clone(),
+                name: self.plan.destination.clone(),
+            };
             let name = format!("{} (unrouted)", self.name);
             Output::start(name, OutputPlan::internal(), target, &self.link, &self.hub)
         })

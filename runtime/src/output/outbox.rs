@@ -1,17 +1,19 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde::Serialize;
 use tokio::time::Instant;
 
 use crate::{
-    codec::{CodecError, Encoder},
+    codec::{CodecError, Encoder, is_raw},
+    config::OutputPlan,
+    expression::Partitioner,
     message::{CONTENT_TYPE, Envelope, Envelopes, Headers, Message, MessageId},
 };
 
 /// Messages that are encoded for one output, and not yet submitted.
 #[derive(Default)]
 pub(crate) struct Outbox {
-    label: Headers,
+    stamp: Arc<Stamp>,
     encoder: Encoder,
     pub(crate) messages: Vec<Envelope>,
     /// The size of what was pushed since it was last emptied.
@@ -22,12 +24,12 @@ impl Outbox {
     /// An outbox is submitted at this many messages or bytes, if nothing makes it go sooner.
     pub(crate) const FULL: (usize, usize) = (512, 1 << 20);
 
-    pub(super) fn new(label: Headers) -> Self {
-        Self { label, ..Self::default() }
+    pub(super) fn new(stamp: Arc<Stamp>) -> Self {
+        Self { stamp, ..Self::default() }
     }
 
     pub(crate) fn push<T: Serialize>(&mut self, message: Message<T>) -> Result<(), CodecError> {
-        let envelope = seal(&mut self.encoder, message, &self.label)?;
+        let envelope = self.stamp.seal(&mut self.encoder, message)?;
         self.add(envelope);
         Ok(())
     }
@@ -39,10 +41,12 @@ impl Outbox {
         value: &T,
         mut headers: Headers,
     ) -> Result<(), CodecError> {
-        headers.copy_content_type(&self.label);
+        headers.copy_content_type(&self.stamp.label);
         let id = MessageId::generate();
         let payload = self.encoder.encode(value, content_type(&headers))?;
-        self.add(Envelope { payload, id, headers, key: None });
+        let mut envelope = Envelope { payload, id, headers, key: None, partition: None };
+        self.stamp.partition::<T>(&mut envelope)?;
+        self.add(envelope);
         Ok(())
     }
 
@@ -67,19 +71,47 @@ impl Outbox {
     }
 }
 
-/// Encodes a message under its own content type, or else that of `label`.
-#[inline]
-pub(super) fn seal<T: Serialize>(
-    encoder: &mut Encoder,
-    message: Message<T>,
-    label: &Headers,
-) -> Result<Envelope, CodecError> {
-    let Message { payload, id, mut headers, key, .. } = message.outgoing();
-    if headers.get_str(CONTENT_TYPE).is_none() {
-        headers.copy_content_type(label);
+/// What an output's binding adds to each message.
+#[derive(Default)]
+pub(super) struct Stamp {
+    /// Holds only the `contentType`.
+    label: Headers,
+    partitioner: Option<Partitioner>,
+}
+
+impl Stamp {
+    pub(super) fn new(plan: &OutputPlan) -> Self {
+        Self {
+            label: Headers::from_iter([(CONTENT_TYPE, plan.content_type.as_str())]),
+            partitioner: plan.partitioner.clone(),
+        }
     }
-    let payload = encoder.encode(&payload, content_type(&headers))?;
-    Ok(Envelope { payload, id, headers, key })
+
+    /// Encodes a message under its own content type, or else the binding's.
+    #[inline]
+    pub(super) fn seal<T: Serialize>(
+        &self,
+        encoder: &mut Encoder,
+        message: Message<T>,
+    ) -> Result<Envelope, CodecError> {
+        let Message { payload, id, mut headers, key, .. } = message.outgoing();
+        if headers.get_str(CONTENT_TYPE).is_none() {
+            headers.copy_content_type(&self.label);
+        }
+        let payload = encoder.encode(&payload, content_type(&headers))?;
+        let mut envelope = Envelope { payload, id, headers, key, partition: None };
+        self.partition::<T>(&mut envelope)?;
+        Ok(envelope)
+    }
+
+    #[inline(always)]
+    fn partition<T>(&self, envelope: &mut Envelope) -> Result<(), CodecError> {
+        if let Some(partitioner) = &self.partitioner {
+            envelope.partition =
+                Some(partitioner.partition(envelope, is_raw::<T>()).map_err(CodecError)?);
+        }
+        Ok(())
+    }
 }
 
 #[inline]

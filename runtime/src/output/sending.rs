@@ -2,9 +2,7 @@ use std::cell::RefCell;
 
 use tokio::time::timeout;
 
-use super::{
-    Flight, Outcome, Output, Receipt, Resolved, SendError, SendErrorKind, Submitted, outbox::seal,
-};
+use super::{Flight, Outcome, Output, Receipt, Resolved, SendError, SendErrorKind, Submitted};
 use crate::{
     binder::Routing,
     codec::Encoder,
@@ -43,7 +41,7 @@ impl<'a> Sending<'a> {
     pub(super) fn seal(&self, message: impl IntoMessage) -> Result<Envelope, SendError> {
         thread_local!(static ENCODER: RefCell<Encoder> = RefCell::default());
         ENCODER
-            .with_borrow_mut(|encoder| seal(encoder, message.into_message(), &self.output.0.label))
+            .with_borrow_mut(|encoder| self.output.0.stamp.seal(encoder, message.into_message()))
             .map_err(|error| SendError::new(SendErrorKind::Encode, self.name, error))
     }
 

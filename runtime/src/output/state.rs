@@ -114,7 +114,7 @@ impl State {
         let outcome = match (result, &output.target) {
             (Err(error), _) if error.kind() == ErrorKind::Refused => Outcome::Refused(error),
             (Err(error), _) => return self.fail(error),
-            (Ok(Routing::Routed), Target::Unrouted(_)) => Outcome::Confirmed(Routing::Unrouted),
+            (Ok(Routing::Routed), Target::Unrouted { .. }) => Outcome::Confirmed(Routing::Unrouted),
             (Ok(Routing::Routed), _) => Outcome::Confirmed(Routing::Routed),
             (Ok(Routing::Unrouted), Target::Destination { .. }) => self.unrouted(output, count),
             (Ok(Routing::Unrouted), _) => {
@@ -127,7 +127,10 @@ impl State {
     fn unrouted(&mut self, output: &Shared, count: usize) -> Outcome {
         let what = || format!("no group subscribes to `{}`", output.plan.destination);
         if output.plan.on_unrouted == OnUnrouted::Keep && self.metrics.unrouted == 0 {
-            let queue = output.link.binder.queue_name(Queue::Unrouted(&output.plan.destination));
+            let queue = output
+                .link
+                .binder
+                .queue_name(Queue::Unrouted(&output.plan.binding, &output.plan.destination));
             tracing::warn!(
                 "{}: {}, so its newest messages are kept in `{queue}`",
                 output.name,

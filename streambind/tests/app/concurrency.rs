@@ -95,3 +95,21 @@ async fn blocking_handlers_run_side_by_side_off_the_async_workers() {
     done.wait_for(64).await;
     assert_eq!(done.take().iter().sum::<u32>(), 63 * 64 / 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_ordering_key_keeps_each_keys_order_while_keys_run_side_by_side() {
+    for key in ["headers.account", "'@parity'"] {
+        let (rig, done, start) = (Rig::default(), Log::<u32>::default(), Instant::now());
+        let settings =
+            format!("default.consumer: {{ concurrency: 8, ordering-key-expression: {key} }}");
+        let builder = rig
+            .builder(timed, &settings)
+            .expression("parity", |number: Message<u32>| number.payload() % 2);
+        let app = builder.state(done.clone()).start().await.unwrap();
+        let messages =
+            [900, 100, 2, 501, 3, 705].map(|n| Message::new(n).with_header("account", n % 2));
+        app.bridge().send_all("in", messages).await.unwrap();
+        done.wait_for(6).await;
+        assert_eq!((done.take(), start.elapsed().as_secs()), (vec![501, 3, 900, 100, 2, 705], 1));
+    }
+}

@@ -174,3 +174,24 @@ async fn user_headers_and_trace_context_pass_on_and_those_of_the_hop_do_not() {
         "contentType=application/json step=2 tenant=in traceparent=in"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_function_and_the_bridge_choose_the_same_partition_and_a_null_key_fails() {
+    #[derive(serde::Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Order {
+        customer_id: Option<u32>,
+    }
+    #[function(name = "f")]
+    fn order(number: u32) -> Order {
+        Order { customer_id: (number > 0).then_some(number) }
+    }
+    let rig = Rig::default();
+    let app = rig.start(order, "bindings.f-out-0.producer: { partition-key-expression: payload.customerId, partition-count: 5 }").await;
+    send(&app, [7, 0]).await;
+    app.bridge().send("f-out-0", Order { customer_id: Some(7) }).await.unwrap();
+    advance(1).await;
+    assert_eq!((rig.stats("out.g-2"), rig.numbers("in.g.dlq")), ((2, 0), vec![0]));
+    let error = app.bridge().send("f-out-0", Order { customer_id: None }).await.unwrap_err();
+    assert_has(error, &["payload.customerId", "null"]);
+}

@@ -1,0 +1,152 @@
+use super::*;
+
+fn message(body: &str) -> Envelope {
+    let mut message = Envelope::new(Some(body.to_owned().into()));
+    message.id = "m-1".into();
+    message.headers.insert("type", "order");
+    message.headers.insert("cust-no", 7);
+    message.headers.insert("contentType", "text/plain");
+    message.headers.insert("attack", "payload.id");
+    message
+}
+
+fn compile(text: &str, root: Root) -> Result<Expression, String> {
+    let size: Closure = Arc::new(|message| Ok((message.size() as i32).into()));
+    Expression::compile(text, root, &[("by-size".to_owned(), size)].into())
+}
+
+#[test]
+fn springs_forms_have_springs_values() {
+    let order = message(
+        r#"{"skip":{"id":1},"id":42,"big":5000000000,"to":{"city":"Oslo"},"lines":[3,4],"none":null}"#,
+    );
+    let cases: [(&str, HeaderValue); 30] = [
+        ("payload.id", 42.into()),
+        ("payload.big", 5_000_000_000i64.into()),
+        ("payload.to.city", "Oslo".into()),
+        ("payload['to'].city.bytes", b"Oslo".to_vec().into()),
+        ("payload.lines[1]", 4.into()),
+        ("payload.lines[2]", HeaderValue::Null),
+        ("payload.none?.x", HeaderValue::Null),
+        ("#root.getPayload().getTo().city", "Oslo".into()),
+        ("headers.type", "order".into()),
+        ("headers[type]", "order".into()),
+        ("headers.get('type')", "order".into()),
+        ("headers[\"cust-no\"] - 1", 6.into()),
+        ("headers.id", "m-1".into()),
+        ("headers.attack", "payload.id".into()),
+        (" 'it''s' ", "it's".into()),
+        ("\"a'b\"", "a'b".into()),
+        ("-7", (-7).into()),
+        ("1L + 2", 3i64.into()),
+        ("2147483647 + 1", i32::MIN.into()),
+        ("'dest-' + payload.id + 1", "dest-421".into()),
+        ("'dest-' + (payload.id + 1)", "dest-43".into()),
+        ("headers['missing'] ?: '' ?: 'dest'", "dest".into()),
+        ("payload.id >= 42 ? 'big' : 'small'", "big".into()),
+        ("payload.id < 9 ? 'a' : payload.id != 42L ? 'b' : 'c'", "c".into()),
+        ("headers.missing == null", true.into()),
+        ("headers.type > 'a'", true.into()),
+        ("headers.contentType.toString().equals('text/plain') ? 'echo' : null", "echo".into()),
+        ("payload.id.toString()", "42".into()),
+        ("'hello'.hashCode()", 99_162_322.into()),
+        ("@by-size > 0", true.into()),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(compile(text, Root::Message).unwrap().evaluate(&order), Ok(expected), "{text}");
+    }
+}
+
+#[test]
+fn anything_else_is_refused_with_its_position() {
+    for (text, expected) in [
+        ("orders.created", "position 1: `orders` is neither"),
+        ("payload.id % 3", "position 12: this is not supported"),
+        ("T(java.lang.Runtime).getRuntime()", "position 1: the method `T`"),
+        ("payload.name.toUpperCase()", "position 14: the method `toUpperCase`"),
+        ("'é' + 'open", "position 7: this quote"),
+        ("headers", "position 1: this is not a value"),
+        ("payload.id ? 1", "position 15: expected `:`"),
+        ("1 +", "position 4: expected a name"),
+        ("@nobody", "no closure is named `nobody`"),
+        ("99999999999999999999", "whole number"),
+        (&"(".repeat(100_000), "too long"),
+        (&"1+".repeat(100_000), "too long"),
+    ] {
+        let error = compile(text, Root::Message).unwrap_err();
+        assert!(error.contains(expected), "{text:.40}: {error}");
+    }
+}
+
+#[test]
+fn a_payload_that_does_not_fit_is_an_error_that_quotes_the_expression() {
+    for (text, body) in [
+        ("payload.id", "not json"),
+        ("payload", "{}"),
+        ("payload.a.b", r#"{"a":1}"#),
+        ("payload.a - 1", "{}"),
+    ] {
+        let error = compile(text, Root::Message).unwrap().evaluate(&message(body)).unwrap_err();
+        assert!(error.contains(text), "{error}");
+    }
+}
+
+fn partition(
+    body: &str,
+    is_raw: bool,
+    key_type: Option<KeyType>,
+    selector: Option<&str>,
+    count: u32,
+) -> Result<u32, String> {
+    let selector = selector.map(|text| compile(text, Root::Key).unwrap());
+    Partitioner { key: compile("payload", Root::Message).unwrap(), key_type, selector, count }
+        .partition(&message(body), is_raw)
+}
+
+#[test]
+fn keys_land_where_javas_hash_codes_put_them() {
+    for (body, is_raw, key_type, of_three, of_five) in [
+        ("a", true, None, 1, 2),
+        ("42", true, None, 0, 2),
+        ("42", false, Some(KeyType::String), 0, 2),
+        ("customer-42", true, None, 1, 0),
+        ("polygenelubricants", true, None, 0, 0),
+        ("é😀", true, None, 0, 2),
+        ("-7", false, None, 1, 2),
+        ("-7", false, Some(KeyType::Long), 0, 1),
+        ("1234567890123", false, None, 2, 1),
+        ("\"123e4567-e89b-12d3-a456-426614174000\"", false, Some(KeyType::Uuid), 0, 2),
+        ("true", false, None, 1, 1),
+    ] {
+        let partitions =
+            [3, 5].map(|count| partition(body, is_raw, key_type, None, count).unwrap());
+        assert_eq!(partitions, [of_three, of_five], "{body}");
+    }
+}
+
+#[test]
+fn a_selector_works_on_the_key_and_a_key_must_exist_and_fit() {
+    assert_eq!(partition("-7", false, Some(KeyType::Long), Some("hashCode()"), 5), Ok(1));
+    assert_eq!(partition("-7", false, None, Some("#root - 1"), 5), Ok(3));
+    assert!(partition("null", false, None, Some("0"), 5).unwrap_err().contains("null"));
+    assert!(partition("7", false, Some(KeyType::Uuid), None, 5).unwrap_err().contains("Uuid"));
+}
+
+#[test]
+fn no_text_makes_the_parser_or_the_evaluator_panic() {
+    let pieces = [
+        "payload", "headers", ".", "id", "[", "]", "'", "\"", "é", "(", ")", "?", ":", "+", "-",
+        "1", " ", "@", "#root", "get", "==", "equals",
+    ];
+    let (mut random, order) = (fastrand::Rng::with_seed(7), message(r#"{"id":[1]}"#));
+    let mut valid = 0;
+    for _ in 0..50_000 {
+        let text: String =
+            (0..random.usize(1..8)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+        valid += usize::from(
+            compile(&text, Root::Message)
+                .is_ok_and(|expression| expression.evaluate(&order).is_ok()),
+        );
+    }
+    assert!(valid > 100, "{valid}");
+}
