@@ -45,6 +45,7 @@ pub mod __private {
 
     pub use crate::function::{
         Decision,
+        blocking::blocking,
         registry::{FUNCTIONS, Registration},
         results::*,
     };

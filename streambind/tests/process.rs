@@ -55,8 +55,8 @@ struct Process {
 impl Process {
     fn start(file: Option<&str>, environment: &[(&str, &str)]) -> Self {
         if std::env::var_os("BE_THE_APP").is_some() {
-            let runtime = tokio::runtime::Runtime::new().unwrap();
-            let result = runtime.block_on(App::builder().run());
+            // The runtime is dropped before the exit, as under `#[tokio::main]`.
+            let result = tokio::runtime::Runtime::new().unwrap().block_on(App::builder().run());
             std::process::exit(
                 result.map_or_else(|error| (eprintln!("Error: {error:?}"), 1).1, |()| 0),
             );

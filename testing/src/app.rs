@@ -95,7 +95,7 @@ impl TestApp {
     /// Sends a payload or a [`Message`].
     pub async fn send(&self, name: &str, message: impl IntoMessage) {
         let is_input = !harness::sources(&self.app, name).is_empty();
-        let name = if is_input { harness::destination(&self.app, name) } else { name };
+        let name = if is_input { self.destination(name) } else { name };
         if let Err(error) = self.bridge().send(name, message).await {
             panic!("{error}");
         }
@@ -103,7 +103,7 @@ impl TestApp {
 
     /// Takes the next message that was sent to `name`, and waits for one if there is none.
     pub async fn receive<T: DeserializeOwned + 'static>(&self, name: &str) -> Message<T> {
-        let destination = harness::destination(&self.app, name);
+        let destination = self.destination(name);
         let next = poll_fn(|cx| self.broker.poll_recorded(cx, destination));
         decode(&self.within(&format!("a message on `{destination}`"), next).await)
     }
@@ -111,7 +111,7 @@ impl TestApp {
     /// Waits until the app is idle, and takes the payloads of all messages sent to `name`.
     pub async fn received<T: DeserializeOwned + 'static>(&self, name: &str) -> Vec<T> {
         self.idle().await;
-        let destination = harness::destination(&self.app, name);
+        let destination = self.destination(name);
         let mut payloads = Vec::new();
         while let Poll::Ready(next) =
             self.broker.poll_recorded(&mut Context::from_waker(Waker::noop()), destination)
@@ -151,6 +151,16 @@ impl TestApp {
     /// Shuts the app down. Messages that no handler has started stay unhandled.
     pub async fn shutdown(self) -> Result<(), Error> {
         self.app.shutdown().await
+    }
+
+    fn destination<'a>(&'a self, name: &'a str) -> &'a str {
+        let destination = harness::destination(&self.app, name)
+            .unwrap_or_else(|| panic!("the app has no binding `{name}`"));
+        assert!(
+            !self.broker.has_dropped_recorded(destination),
+            "`{destination}` got more messages than are recorded"
+        );
+        destination
     }
 
     async fn within<T>(&self, what: &str, wait: impl Future<Output = T>) -> T {

@@ -129,7 +129,7 @@ async fn provisioned(case: &Case, numbers: Range<u32>) -> (RunningApp, Source) {
 }
 
 async fn subscribe(app: &RunningApp, source: &Source) -> Box<dyn Subscription> {
-    connection(app).await.subscribe(source).await.expect("a subscription")
+    connection(app).await.subscribe(source, Credit::new(100)).await.expect("a subscription")
 }
 
 async fn publisher(app: &RunningApp, source: &Source) -> Box<dyn Publisher> {

@@ -1,6 +1,7 @@
 //! Destinations and their queues.
 
 use std::{
+    cmp::Reverse,
     fmt,
     sync::{
         Arc, Weak,
@@ -10,10 +11,17 @@ use std::{
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use streambind_runtime::binder::{self, Envelope, Group, Source};
+use streambind_runtime::binder::{self, Envelope, Envelopes, Group, Source};
 use tokio::time::Instant;
 
-use crate::{MemoryBinder, connection::Session, queue::Queue};
+use crate::{
+    MemoryBinder,
+    connection::Session,
+    queue::{KEPT, Queue},
+};
+
+/// About what a queue with one small message takes in memory.
+const QUEUE_COST: usize = 1024;
 
 /// An in-process broker. Clones are the same broker, so several apps can share one.
 ///
@@ -41,8 +49,8 @@ struct Topology {
     /// Each destination's queues, sorted by name: the order in which a publisher locks them.
     routes: HashMap<String, Vec<Route>>,
     sessions: Vec<Weak<Session>>,
-    /// When old unrouted messages were last dropped from every queue.
-    swept: u32,
+    /// When unrouted messages were last swept, and how many bytes of them have come since.
+    swept: (u32, usize),
 }
 
 /// A queue of a destination, and the partition that it takes if only one.
@@ -100,6 +108,11 @@ impl Broker {
         destination: &str,
     ) -> std::task::Poll<Envelope> {
         self.declare(&recording_name(destination)).poll_pop(cx)
+    }
+
+    #[doc(hidden)]
+    pub fn has_dropped_recorded(&self, destination: &str) -> bool {
+        self.declare(&recording_name(destination)).has_dropped()
     }
 
     fn create(is_recording: bool) -> Self {
@@ -162,13 +175,30 @@ impl Broker {
         self.0.is_recording.then(|| self.declare(&recording_name(destination)))
     }
 
-    /// Frees expired messages of queues that nobody touches, at most once a minute.
-    pub(crate) fn sweep(&self, now: u32) {
-        let mut topology = self.0.topology.lock();
-        if now >= topology.swept + 60 {
-            topology.swept = now;
-            topology.queues.values().for_each(|queue| _ = queue.stats(now));
+    /// Keeps unrouted messages, within a limit for all destinations together.
+    pub(crate) fn keep(&self, queue: &Queue, messages: &Envelopes) {
+        let now = self.now();
+        queue.keep(messages, now);
+        let Topology { queues, swept, .. } = &mut *self.0.topology.lock();
+        swept.1 += messages.size() + QUEUE_COST;
+        if now < swept.0 + 60 && swept.1 < KEPT.bytes / 16 {
+            return;
         }
+        *swept = (now, 0);
+        let mut keeping: Vec<_> = queues
+            .values()
+            .filter_map(|queue| Some((queue.kept(now)?, queue)))
+            .filter(|(_, queue)| !queue.name.contains('\0'))
+            .collect();
+        keeping.sort_unstable_by_key(|((last_kept, _), _)| Reverse(*last_kept));
+        let mut room = KEPT.bytes;
+        for ((_, bytes), queue) in keeping {
+            queue.trim(room);
+            room = room.saturating_sub(bytes + QUEUE_COST);
+        }
+        queues.retain(|_, queue| {
+            Arc::strong_count(queue) > 1 || queue.kept(now).is_none() || queue.stats(now).ready > 0
+        });
     }
 }
 

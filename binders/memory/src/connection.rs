@@ -5,8 +5,8 @@ use std::sync::{
 
 use parking_lot::Mutex;
 use streambind_runtime::binder::{
-    BinderError, Connection, Envelope, ErrorKind, Group, Publisher, Queue, Source, Subscription,
-    Target, async_trait,
+    BinderError, Connection, Credit, Envelope, ErrorKind, Group, Publisher, Queue, Source,
+    Subscription, Target, async_trait,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -79,7 +79,11 @@ impl Connection for MemoryConnection {
         Ok(())
     }
 
-    async fn subscribe(&self, source: &Source) -> Result<Box<dyn Subscription>, BinderError> {
+    async fn subscribe(
+        &self,
+        source: &Source,
+        _: Credit,
+    ) -> Result<Box<dyn Subscription>, BinderError> {
         let mut owned = self.0.owned.lock();
         self.0.check()?;
         let name = queue_name(Queue::Input(source));

@@ -113,9 +113,7 @@ impl MemoryPublisher {
                     .map(routed)
             }
             Kind::Unrouted => {
-                let now = broker.now();
-                broker.sweep(now);
-                self.queues[0].keep(messages, now);
+                broker.keep(&self.queues[0], messages);
                 Ok(routed(messages.len()))
             }
         }
@@ -143,8 +141,12 @@ impl Publisher for MemoryPublisher {
         Poll::Pending
     }
 
+    fn full_queue(&self) -> Option<&str> {
+        Some(&self.queues.get(self.full)?.name)
+    }
+
     fn obstacle(&self) -> Option<String> {
-        let name = &self.queues.get(self.full)?.name;
+        let name = self.full_queue()?;
         Some(format!(
             "the queue `{name}` is full; consume it, or raise `memory.binder.queue-capacity` and `queue-capacity-bytes`"
         ))

@@ -12,9 +12,11 @@ use streambind_runtime::{
     binder::{Credit, Delivery, Envelope, Envelopes},
 };
 
+use tokio::time::Instant;
+
 use crate::QueueStats;
 
-const KEPT: Limit = Limit { messages: 100_000, bytes: 256 << 20 };
+pub(crate) const KEPT: Limit = Limit { messages: 100_000, bytes: 256 << 20 };
 const KEPT_SECONDS: u32 = 86_400;
 
 /// Publishers bring the limit, since some may fill a queue further than others.
@@ -36,6 +38,9 @@ struct State {
     bytes: usize,
     unacked: usize,
     is_deleted: bool,
+    /// Set in a queue that keeps its newest messages.
+    last_kept: Option<Instant>,
+    has_dropped: bool,
     /// Consumers that wait for a message.
     consumers: Vec<Waker>,
     /// Producers that wait for room.
@@ -88,11 +93,25 @@ impl Queue {
         state.expire(now);
         for message in messages {
             state.push(detached(message).into(), now.saturating_add(KEPT_SECONDS));
-            while state.len > KEPT.messages || state.bytes > KEPT.bytes {
-                state.pop(1);
-            }
+            state.trim(KEPT.bytes);
         }
+        state.last_kept = Some(Instant::now());
         wake(state, |state| &mut state.consumers);
+    }
+
+    /// When a queue that keeps messages last got one, and its size.
+    pub(crate) fn kept(&self, now: u32) -> Option<(Instant, usize)> {
+        let mut state = self.state.lock();
+        state.expire(now);
+        Some((state.last_kept?, state.bytes + state.len * size_of::<Stored>()))
+    }
+
+    pub(crate) fn trim(&self, bytes: usize) {
+        self.state.lock().trim(bytes);
+    }
+
+    pub(crate) fn has_dropped(&self) -> bool {
+        self.state.lock().has_dropped
     }
 
     /// Takes the messages that `credit` allows, as unacknowledged.
@@ -211,6 +230,14 @@ impl State {
         self.len -= stored.messages.len();
         self.bytes -= stored.messages.size();
         Some(stored)
+    }
+
+    /// Drops the oldest kept messages, down to `bytes`.
+    fn trim(&mut self, bytes: usize) {
+        while self.len > KEPT.messages || self.bytes + self.len * size_of::<Stored>() > bytes {
+            self.has_dropped = true;
+            self.pop(1);
+        }
     }
 
     fn expire(&mut self, now: u32) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{AppBuilder, RunningApp};
 use crate::{
     binder::{Binder, BinderError, Connection, Source},
-    config::{Origin, relaxed_name},
+    config::{Origin, is_port_name, relaxed_name},
     function::{Ack, AckCell, Decision},
 };
 
@@ -52,13 +52,15 @@ pub fn sources<'a>(app: &'a RunningApp, binding: &str) -> Vec<&'a Source> {
     sources.filter(|source| relaxed_name(&source.binding) == relaxed_name(binding)).collect()
 }
 
-/// The destination of the binding `name`, or else `name`.
-pub fn destination<'a>(app: &'a RunningApp, name: &'a str) -> &'a str {
+/// The destination of the binding `name`, or else `name`, unless only a binding can have that name.
+pub fn destination<'a>(app: &'a RunningApp, name: &'a str) -> Option<&'a str> {
     let mut outputs = app.core.registry.bound.iter().map(|output| output.plan());
-    match outputs.find(|plan| relaxed_name(&plan.binding) == relaxed_name(name)) {
-        Some(plan) => &plan.destination,
-        None => sources(app, name).first().map_or(name, |source| &source.destination),
-    }
+    let output = outputs.find(|plan| relaxed_name(&plan.binding) == relaxed_name(name));
+    let is_port = is_port_name(name, "in") || is_port_name(name, "out");
+    let bound = output
+        .map(|plan| &plan.destination)
+        .or_else(|| Some(&sources(app, name).first()?.destination));
+    bound.map(String::as_str).or((!is_port || app.core.registry.lenient).then_some(name))
 }
 
 /// The connection of the app's first binder.

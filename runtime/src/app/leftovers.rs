@@ -17,6 +17,18 @@ pub(super) async fn left_in_memory(core: &Core) -> Vec<String> {
         required_sources(output.plan()).map(|source| (&*core.links[output.plan().binder], source))
     });
     let sources: Vec<_> = consumed.chain(required).filter(|(link, _)| link.is_volatile()).collect();
+    for output in &core.registry.bound {
+        let (plan, link) = (output.plan(), &core.links[output.plan().binder]);
+        let queue = Queue::Unrouted(&plan.binding, &plan.destination);
+        if let Some(connection) = link.connection().filter(|_| link.is_volatile())
+            && let Ok(depth @ 1..) = connection.depth(queue).await
+        {
+            tracing::warn!(
+                "{depth} unrouted messages in `{}` end with the process",
+                link.binder.queue_name(queue)
+            );
+        }
+    }
     let (mut undone, mut seen) = (Vec::new(), BTreeSet::new());
     for queue in [Queue::Input as fn(_) -> _, Queue::DeadLetters] {
         for (link, source) in &sources {

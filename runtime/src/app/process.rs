@@ -6,10 +6,11 @@ use tracing::{Level, level_filters::LevelFilter};
 use tracing_subscriber::{filter::Targets, prelude::*};
 
 use super::{AppBuilder, Error};
-use crate::{binder::BinderType, observe::Problem};
+use crate::{binder::BinderType, function::blocking::detach_blocking_calls, observe::Problem};
 
 pub(super) async fn run(builder: AppBuilder) -> Result<(), Error> {
     log_to_stderr();
+    detach_blocking_calls();
     // Listening starts first, so that no signal can kill an app that holds messages.
     let mut signals = Signals::new().map_err(|error| {
         Error::Failed(Problem {

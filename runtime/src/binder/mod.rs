@@ -88,8 +88,12 @@ pub trait Connection: Send + Sync + 'static {
     /// Creates what `source` needs to collect messages from now on. Doing it twice is harmless.
     async fn provision(&self, source: &Source) -> Result<(), BinderError>;
 
-    /// Starts to consume a provisioned source.
-    async fn subscribe(&self, source: &Source) -> Result<Box<dyn Subscription>, BinderError>;
+    /// Starts to consume a provisioned source. `credit` is the first that it will be given.
+    async fn subscribe(
+        &self,
+        source: &Source,
+        credit: Credit,
+    ) -> Result<Box<dyn Subscription>, BinderError>;
 
     /// Creates what `target` needs, and a publisher to it.
     async fn publisher(&self, target: &Target) -> Result<Box<dyn Publisher>, BinderError>;

@@ -24,6 +24,11 @@ pub trait Publisher: Send + 'static {
     fn obstacle(&self) -> Option<String> {
         None
     }
+
+    /// The [name](super::Binder::queue_name) of the queue that has no room, if that is the obstacle.
+    fn full_queue(&self) -> Option<&str> {
+        None
+    }
 }
 
 /// What a publisher has done with some messages.

@@ -70,15 +70,26 @@ impl Properties {
                 Err(fault) => faults.push(fault),
             }
         }
-        let variables = environment.iter().map(|(name, text)| {
-            let entry =
-                Entry { place: "environment".into(), key: name.clone(), text: text.clone() };
-            (key::variable(name), entry)
-        });
+        // Compose files and charts often set a variable to nothing, which must erase no setting.
+        let variables =
+            environment.iter().filter(|(_, text)| !text.trim().is_empty()).map(|(name, text)| {
+                let entry =
+                    Entry { place: "environment".into(), key: name.clone(), text: text.clone() };
+                (key::variable(name), entry)
+            });
         let properties =
             Self { files: merge(layers)?, variables: variables.collect(), environment };
         if origins.is_empty() && properties.variables_under(ROOT).next().is_none() {
             faults.push(sources::nothing_found(base));
+        }
+        if properties.under(ROOT).next().is_none() {
+            let is_near = |key: &str| {
+                strsim::osa_distance(key.split('.').next().unwrap_or_default(), ROOT) <= 2
+            };
+            let misspelt = properties.files.iter().find(|(key, _)| is_near(key));
+            faults.extend(misspelt.map(|(_, entry)| {
+                entry.fault(format!("nothing is configured; did you mean `{ROOT}`?"))
+            }));
         }
         if faults.is_empty() { Ok(properties) } else { Err(ConfigError(faults)) }
     }

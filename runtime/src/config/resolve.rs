@@ -54,7 +54,7 @@ pub(crate) fn resolve(reader: &Reader, wishes: &Wishes<'_>, schema: &mut Schema)
     };
     let bound = resolver.functions.bound();
     let functions: Vec<_> = bound.iter().map(|ports| resolver.function(ports)).collect();
-    resolver.bindings_without_functions(&bound);
+    resolver.bindings_without_functions();
     let defaults = root.at("default");
     let dynamic = resolver.binders.for_dynamic(defaults.get("binder"));
 
@@ -224,18 +224,38 @@ impl<'a> Resolver<'a> {
         poller.read()
     }
 
+    /// Reports keys that are meant for the other direction, and checks their values all the same.
+    fn check_side(&self, name: &str, is_input: bool) {
+        let (side, role) =
+            if is_input { ("producer", "an input") } else { ("consumer", "an output") };
+        let section = self.root.at("bindings").named(name).at(side);
+        let Some(entry) = section
+            .any_value(true)
+            .filter(|_| !(is_input && self.output_index.contains_key(&fold(name))))
+        else {
+            return;
+        };
+        self.root.reader().warn(entry.fault(format!("has no effect, since `{name}` is {role}")));
+        if is_input {
+            section.read::<ProducerSettings>();
+        } else {
+            section.read::<ConsumerSettings>();
+        }
+    }
+
     /// A configured binding that belongs to no function is an output for the bridge, unless it
     /// is plainly meant as an input.
-    fn bindings_without_functions(&mut self, bound: &[Ports]) {
+    fn bindings_without_functions(&mut self) {
         let bindable = self.functions.bindable();
         let inputs: Vec<_> = bindable.iter().filter_map(|ports| ports.input.as_deref()).collect();
         let is_input: HashSet<_> = inputs.iter().map(|name| fold(name)).collect();
-        let mut unconfigured: Vec<_> = bound.iter().flat_map(Ports::names).collect();
+        let mut unconfigured: Vec<_> = bindable.iter().flat_map(Ports::names).collect();
         unconfigured.retain(|name| !self.functions.is_configured(name));
         let reader = self.root.reader();
 
         for (name, entry) in self.root.at("bindings").children() {
             if is_input.contains(&fold(name)) || self.output_index.contains_key(&fold(name)) {
+                self.check_side(name, is_input.contains(&fold(name)));
                 continue;
             }
             if is_port_name(name, "in") {

@@ -457,3 +457,31 @@ fn a_partitioned_input_reads_its_instances_partitions() {
     );
     assert_has(&bad, &["config_yaml:1", "partition-key-expression", "position 12"]);
 }
+
+#[test]
+fn slips_that_would_leave_an_app_idle_or_anonymous_do_not_pass_in_silence() {
+    assert_has(
+        &faults("streambnd.default-binder: memory"),
+        &["config_yaml:1", "did you mean `streambind`?"],
+    );
+    assert_has(
+        &warnings("streambind.bindings.order-out-0.destination: x"),
+        &["did you mean `orders-out-0`?"],
+    );
+    assert_has(
+        &warnings("streambind.bindings.invoice-out-0.consumer.max-attempts: 2"),
+        &["no effect"],
+    );
+    assert_has(
+        &faults("streambind.bindings.invoice-in-0.producer.on-unrouted: bogus"),
+        &["`bogus`"],
+    );
+    let yaml = ["streambind.bindings.invoice-in-0.group: billing"];
+    let plan = Setup {
+        yaml: &yaml,
+        environment: &[("STREAMBIND_BINDINGS_INVOICEIN0_GROUP", "")],
+        ..Setup::default()
+    }
+    .plan();
+    assert_eq!(input(&plan).group.as_deref(), Some("billing"));
+}

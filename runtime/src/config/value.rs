@@ -70,11 +70,17 @@ impl FromSetting for Count {
     }
 }
 
-impl FromSetting for u32 {
-    fn from_setting(text: &str) -> Result<Self, String> {
-        text.parse().map_err(|_| "not a whole number of at least 0".into())
-    }
+macro_rules! integers {
+    ($($ty:ty),*) => {$(
+        impl FromSetting for $ty {
+            fn from_setting(text: &str) -> Result<Self, String> {
+                text.parse().map_err(|_| format!("not a whole number from {} to {}", Self::MIN, Self::MAX))
+            }
+        }
+    )*};
 }
+
+integers!(u16, u32, i32);
 
 /// A `T`, or no limit, which is written as -1.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -7,7 +7,7 @@ use super::{
     backlog::Lane,
     worker::{Task, Worker},
 };
-use crate::output::inside_app;
+use crate::{function::blocking::one_blocking_call_at_a_time, output::inside_app};
 
 /// A container's workers, started as they are needed. Dropping it cancels their calls.
 pub(super) struct Crew {
@@ -41,8 +41,10 @@ impl Crew {
         let index = self.idle.pop().unwrap_or_else(|| {
             let (tasks, inbox) = mpsc::unbounded_channel();
             let worker = Worker::new(self.members.len(), self.shared.clone());
-            let handle =
-                self.shared.parts.monitor.spawn(self.shared.name(), inside_app(worker.run(inbox)));
+            let handle = self.shared.parts.monitor.spawn(
+                self.shared.name(),
+                inside_app(one_blocking_call_at_a_time(worker.run(inbox))),
+            );
             self.members.push(Member { tasks, lane: None, handle });
             self.members.len() - 1
         });

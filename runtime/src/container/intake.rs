@@ -7,7 +7,7 @@ use std::{
 use futures_util::future::BoxFuture;
 use tokio::{sync::oneshot, time::timeout};
 
-use super::Shared;
+use super::{Shared, window::Window};
 use crate::{
     binder::{Connection, Credit, Delivery, ErrorKind, Settlement, Subscription},
     link::OpenError,
@@ -121,12 +121,13 @@ impl Intake {
         let is_first = self.subscribed.is_some();
         self.state = State::Opening(Box::pin(async move {
             let source = &shared.parts.source;
+            let credit = Window::first_credit(&shared.parts.plan);
             let subscribe = |connection: Arc<dyn Connection>| async move {
                 // The link provisions each connection, but a queue can also be deleted under one.
                 if !is_first {
                     connection.provision(source).await?;
                 }
-                connection.subscribe(source).await
+                connection.subscribe(source, credit).await
             };
             shared.parts.link.open(&condition, failures, subscribe).await
         }));

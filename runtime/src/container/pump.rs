@@ -25,12 +25,12 @@ use super::{
     worker::{Report, Task, Verdict},
 };
 use crate::{
-    binder::{Credit, Delivery},
+    binder::{Credit, Delivery, Queue},
     config::AckMode,
     function::{Decision, Failure, HandlerError},
     message::Envelopes,
     observe::Condition,
-    output::{Outcome, Reply, Resolved, Submitted},
+    output::{Outcome, Output, Reply, Resolved, Submitted},
 };
 
 /// How long a full window may stand still before that is a problem.
@@ -49,6 +49,7 @@ pub(super) struct Pump {
     confirms: mpsc::UnboundedReceiver<Resolved>,
     probes: Vec<oneshot::Sender<u64>>,
     is_aborted: bool,
+    is_blocked: bool,
     watchdog: Interval,
     /// How many messages had been received at the watchdog's last look.
     watched: Option<u64>,
@@ -76,6 +77,7 @@ impl Pump {
             confirms,
             probes: Vec::new(),
             is_aborted: false,
+            is_blocked: false,
             watchdog,
             watched: None,
             stall: shared.parts.monitor.condition(shared.name()),
@@ -97,6 +99,7 @@ impl Pump {
             }
             let credit = self.credit();
             let is_full = credit.messages == 0 && self.crew.busy() == 0;
+            self.note_blockage(is_full && self.ledger.open_outputs().0 > 0);
             let is_probed = is_idle && !self.probes.is_empty();
             let intake = poll_fn(|cx| match self.intake.poll(cx, credit, &mut deliveries) {
                 Poll::Pending if is_probed && !self.intake.is_opening() => Poll::Ready(None),
@@ -260,6 +263,7 @@ impl Pump {
 
     fn publish(&mut self, outputs: Envelopes, causes: Vec<Cause>) {
         let Some(output) = self.shared.output() else { return };
+        debug_assert_eq!(causes.iter().map(|cause| cause.count).sum::<u64>(), outputs.len() as u64);
         let size = outputs.size() / outputs.len();
         let reply = || (self.reply.clone(), self.ledger.next_token());
         if output.submit(outputs, || true, reply) == Submitted::Pending {
@@ -280,6 +284,18 @@ impl Pump {
                 }
                 Outcome::Abandoned { .. } => causes.for_each(|seq| self.hand_back(seq)),
             }
+        }
+    }
+
+    /// Tells a cycle's outputs whether this input waits for them, and so cannot make room for them.
+    fn note_blockage(&mut self, is_blocked: bool) {
+        let parts = &self.shared.parts;
+        if std::mem::replace(&mut self.is_blocked, is_blocked) != is_blocked
+            && self.shared.output().is_some_and(Output::is_feedback)
+        {
+            parts
+                .registry
+                .set_blocked(parts.link.binder.queue_name(Queue::Input(&parts.source)), is_blocked);
         }
     }
 

@@ -38,6 +38,10 @@ impl Window {
         Self { fixed, concurrency: plan.concurrency, ahead: 0, chunk: 1 }
     }
 
+    pub(super) fn first_credit(plan: &InputPlan) -> Credit {
+        Self::new(plan).credit(&Load { open: (0, 0), waiting: 0, starved: plan.concurrency })
+    }
+
     /// Learns from a chunk of `count` messages. `in_one_go` is how many of them had finished when
     /// the handler first had to wait, if it did.
     pub(super) fn observe(&mut self, count: usize, took: Duration, in_one_go: Option<usize>) {

@@ -283,6 +283,8 @@ impl Worker {
         if self.recoverer.is_none() {
             return Verdict::Recover(failure);
         }
+        // A function that rejects its input may still have outputs, and a report may go meanwhile.
+        self.claim_outputs(job.seq);
         let (received, mut wait) = (Received { failure: Some(&failure), ..job.received(1) }, None);
         match poll_fn(|task| self.poll_call(task, job.seq, received, &mut wait)).await {
             Ok(()) => Verdict::Handled,
@@ -346,6 +348,16 @@ impl Worker {
     #[inline(always)]
     fn finish(&mut self, seq: Seq, verdict: Verdict) {
         self.finished += 1;
+        self.claim_outputs(seq);
+        match (self.report.verdicts.last_mut(), verdict) {
+            (Some((span, Verdict::Handled)), Verdict::Handled) if span.end == seq => span.end += 1,
+            (_, verdict) => self.report.verdicts.push((seq..seq + 1, verdict)),
+        }
+    }
+
+    /// Records `seq` as the cause of the outputs that have none yet.
+    #[inline(always)]
+    fn claim_outputs(&mut self, seq: Seq) {
         for _ in std::mem::replace(&mut self.caused, self.outbox.messages.len())..self.caused {
             match self.report.causes.last_mut() {
                 Some(Cause { inputs, count }) if inputs.end == seq => {
@@ -353,10 +365,6 @@ impl Worker {
                 }
                 _ => self.report.causes.push(Cause { inputs: seq..seq + 1, count: 1 }),
             }
-        }
-        match (self.report.verdicts.last_mut(), verdict) {
-            (Some((span, Verdict::Handled)), Verdict::Handled) if span.end == seq => span.end += 1,
-            (_, verdict) => self.report.verdicts.push((seq..seq + 1, verdict)),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Functions: their parameters, their results, and the form in which the runtime calls them.
 
 mod ack;
+pub(crate) mod blocking;
 mod context;
 mod error;
 mod handler;

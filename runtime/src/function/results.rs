@@ -123,16 +123,6 @@ where
     Function::supplying(name.to_owned(), supplier, POLLED, |supplied| supplied.0)
 }
 
-/// Runs a `blocking` function off the async workers.
-pub async fn blocking<T: Send + 'static>(
-    call: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, HandlerError> {
-    tokio::task::spawn_blocking(call).await.map_err(|error| match error.try_into_panic() {
-        Ok(panic) => std::panic::resume_unwind(panic),
-        Err(cancelled) => cancelled.into(),
-    })
-}
-
 /// Makes the compiler say which value keeps a call from moving between threads.
 #[inline(always)]
 pub fn sendable<F: Future + Send>(call: F) -> F {

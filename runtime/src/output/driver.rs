@@ -125,7 +125,8 @@ impl Driver {
     async fn watch(&self) -> Infallible {
         let output = &*self.output;
         let condition = output.hub.monitor.condition(&output.name);
-        let can_deadlock = matches!(output.target, Target::Destination { feedback: true, .. });
+
+        let is_feedback = matches!(output.target, Target::Destination { feedback: true, .. });
         let mut stalled = Duration::ZERO;
         loop {
             self.until(|state| !state.pending.is_empty() || state.overflowing).await;
@@ -140,7 +141,12 @@ impl Driver {
             } else if !state.overflowing {
                 condition.clear();
             }
-            if can_deadlock && is_stuck && stalled >= output.plan.send_timeout {
+            let is_deadlocked = |queue: &str| output.hub.blocked.lock().contains(queue);
+            if is_stuck
+                && stalled >= output.plan.send_timeout
+                && is_feedback
+                && state.full_queue().is_some_and(is_deadlocked)
+            {
                 state.overflow();
             }
         }

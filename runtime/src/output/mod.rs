@@ -11,7 +11,7 @@ mod sending;
 mod state;
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     ops::Range,
     sync::{Arc, OnceLock},
 };
@@ -94,6 +94,8 @@ struct Hub {
     monitor: Arc<Monitor>,
     /// Every output whose driver runs, by address.
     live: Mutex<HashMap<usize, Arc<Shared>>>,
+    /// The queues of the inputs in a cycle that take nothing until their outputs are confirmed.
+    blocked: Mutex<HashSet<String>>,
 }
 
 impl Output {
@@ -129,6 +131,10 @@ impl Output {
     /// Whether a sender with this much unconfirmed should make no more for now.
     pub(crate) fn is_saturated(&self, messages: usize, bytes: usize) -> bool {
         messages >= self.0.plan.max_in_flight || bytes >= 16 << 20
+    }
+
+    pub(crate) fn is_feedback(&self) -> bool {
+        matches!(self.0.target, Target::Destination { feedback: true, .. })
     }
 
     pub(crate) fn outbox(&self) -> Outbox {

@@ -38,7 +38,7 @@ pub(crate) struct Registry {
     dynamic: Cache<String, Arc<Output>>,
     pattern: Option<OutputPlan>,
     /// Any name is a destination. For a test that calls a handler with no configuration.
-    lenient: bool,
+    pub(crate) lenient: bool,
     links: Vec<Arc<Link>>,
     hub: Arc<Hub>,
     access: AtomicU8,
@@ -57,7 +57,11 @@ impl Registry {
         monitor: &Arc<Monitor>,
         lenient: bool,
     ) -> Self {
-        let hub = Arc::new(Hub { monitor: monitor.clone(), live: Default::default() });
+        let hub = Arc::new(Hub {
+            monitor: monitor.clone(),
+            live: Default::default(),
+            blocked: Default::default(),
+        });
         let names = plan.outputs.iter().enumerate().flat_map(|(index, output)| {
             [(output.binding.clone(), index), (relaxed_name(&output.binding), index)]
         });
@@ -124,6 +128,15 @@ impl Registry {
             }
         };
         Err(SendError::new(SendErrorKind::UnknownName, name, fault))
+    }
+
+    pub(crate) fn set_blocked(&self, queue: String, is_blocked: bool) {
+        let mut blocked = self.hub.blocked.lock();
+        if is_blocked {
+            blocked.insert(queue)
+        } else {
+            blocked.remove(&queue)
+        };
     }
 
     pub(crate) fn restrict(&self, access: Access) {

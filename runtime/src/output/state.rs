@@ -244,6 +244,11 @@ impl State {
         withdrawn
     }
 
+    pub(super) fn full_queue(&self) -> Option<&str> {
+        let Channel::Open { publisher, .. } = &self.channel else { return None };
+        publisher.full_queue()
+    }
+
     /// What the output waits for.
     pub(super) fn obstacle(&self) -> String {
         match &self.channel {

@@ -139,3 +139,30 @@ async fn a_broker_that_settles_in_order_gets_only_acks_in_order() {
         settlements.into_iter().flat_map(|settlement| settlement.deliveries).collect();
     assert_eq!(order, [0, 2, 4, 1, 3, 5]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_output_of_a_rejected_input_holds_that_input_and_no_other() {
+    #[function(name = "f")]
+    fn rejects_one(number: u32, ack: Ack) -> u32 {
+        if number == 1 {
+            ack.reject()
+        } else {
+            ack.ack()
+        }
+        number
+    }
+    #[consumer]
+    async fn slowly(_: ErrorMessage) {
+        advance(10).await;
+    }
+    let rig = Rig::default();
+    let settings = "default.consumer.recoverer: slowly, memory.binder.queue-capacity: 2";
+    let app = rig.builder(rejects_one, settings).function(slowly).start().await.unwrap();
+    rig.faults.with(|script| script.withholds_confirms = true);
+    send(&app, 0..3).await;
+    advance(1000).await;
+    assert_eq!(rig.stats("in.g"), (0, 3));
+    rig.faults.with(|script| script.withholds_confirms = false);
+    advance(1000).await;
+    assert_eq!((rig.numbers("out.g"), rig.stats("in.g")), (vec![0, 1], (0, 1)));
+}

@@ -113,3 +113,23 @@ async fn an_ordering_key_keeps_each_keys_order_while_keys_run_side_by_side() {
         assert_eq!((done.take(), start.elapsed().as_secs()), (vec![501, 3, 900, 100, 2, 705], 1));
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_blocking_call_that_timed_out_keeps_its_place_until_it_returns() {
+    type Gate = std::sync::Arc<tokio::sync::RwLock<()>>;
+    #[consumer(name = "f", blocking)]
+    fn hangs(number: u32, State(gate): State<Gate>, State(started): State<Log<u32>>) {
+        started.push(number);
+        drop(gate.blocking_read());
+    }
+    let (rig, started, gate) = (Rig::default(), Log::<u32>::default(), Gate::default());
+    let closed = gate.write().await;
+    let builder =
+        rig.builder(hangs, "default.consumer: { timeout: 10ms, back-off-initial-interval: 0 }");
+    let app = builder.state(started.clone()).state(gate.clone()).start().await.unwrap();
+    send(&app, 0..3).await;
+    started.wait_for(1).await;
+    streambind::__private::harness::idle(&app).await;
+    assert_eq!((started.take(), rig.numbers("in.g.dlq")), (vec![0], vec![0, 1, 2]));
+    drop(closed);
+}

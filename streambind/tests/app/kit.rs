@@ -51,3 +51,9 @@ async fn a_group_of_another_service_never_fills_up() {
 async fn a_message_that_never_comes_fails_the_test() {
     start().await.receive::<u32>("halve-out-0").await;
 }
+
+#[tokio::test]
+#[should_panic(expected = "the app has no binding `half-out-0`")]
+async fn a_misspelt_binding_fails_the_test() {
+    start().await.received::<u32>("half-out-0").await;
+}

@@ -121,3 +121,34 @@ async fn an_anonymous_subscribers_dead_letters_outlive_it() {
     app.shutdown().await.unwrap();
     assert_eq!(rig.numbers("in.anonymous.dlq"), [1]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cycle_waits_for_a_slow_group_that_is_not_part_of_it() {
+    #[function(name = "f")]
+    fn count_down(number: u32) -> Option<u32> {
+        number.checked_sub(1)
+    }
+    let rig = Rig::default();
+    let settings =
+        format!("{SMALL}, bindings.f-out-0: {{ destination: in, producer.required-groups: away }}");
+    let app = rig.start(count_down, &settings).await;
+    send(&app, [500]).await;
+    run_out().await;
+    let _returns = rig.start(slow, "bindings.f-in-0.group: away").await;
+    run_out().await;
+    assert_eq!((app.metrics("f-in-0").unwrap().received, rig.stats("in.g.dlq")), (501, (0, 0)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn unrouted_messages_of_all_destinations_share_one_limit() {
+    let rig = Rig::default();
+    let app = rig.start(slow, "").await;
+    let body = Bytes::from(vec![0; 1 << 20]);
+    for number in 0..400 {
+        app.bridge().send(&format!("reply-{number}"), &body).await.unwrap();
+        advance(1).await;
+    }
+    let kept: Vec<_> =
+        (0..400).filter(|number| rig.stats(&format!("reply-{number}.unrouted")).0 > 0).collect();
+    assert!((240..=272).contains(&kept.len()) && kept[0] == 400 - kept.len(), "{kept:?}");
+}

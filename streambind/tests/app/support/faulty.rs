@@ -86,8 +86,12 @@ impl Connection for Faulty<Arc<dyn Connection>> {
         self.0.provision(source).await
     }
 
-    async fn subscribe(&self, source: &Source) -> Result<Box<dyn Subscription>, BinderError> {
-        Ok(Box::new(Faulty(self.0.subscribe(source).await?, self.1.clone())))
+    async fn subscribe(
+        &self,
+        source: &Source,
+        credit: Credit,
+    ) -> Result<Box<dyn Subscription>, BinderError> {
+        Ok(Box::new(Faulty(self.0.subscribe(source, credit).await?, self.1.clone())))
     }
 
     async fn publisher(&self, target: &Target) -> Result<Box<dyn Publisher>, BinderError> {
@@ -203,6 +207,10 @@ impl Publisher for FaultyPublisher {
             count: 1,
             result: Err(BinderError::new(ErrorKind::Unknown, error)),
         })
+    }
+
+    fn full_queue(&self) -> Option<&str> {
+        self.inner.full_queue()
     }
 
     fn obstacle(&self) -> Option<String> {
