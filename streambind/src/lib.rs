@@ -29,6 +29,8 @@
 pub use futures_util::Stream;
 pub use streambind_macros::{consumer, function, supplier};
 pub use streambind_memory as memory;
+#[cfg(feature = "rabbit")]
+use streambind_rabbit as _;
 #[doc(hidden)]
 pub use streambind_runtime::__private;
 pub use streambind_runtime::{

@@ -1,7 +1,7 @@
 //! The project's own commands.
 
 mod bench;
-mod shell;
+mod test;
 
 use anyhow::{Result, bail};
 
@@ -10,6 +10,9 @@ fn main() -> Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["bench"] => bench::run(""),
         ["bench", selection] => bench::run(selection),
-        _ => bail!("usage: cargo xtask bench [GROUP | GROUP/SCENARIO]"),
+        ["test", ref arguments @ ..] => test::run(arguments),
+        _ => bail!(
+            "usage: cargo xtask test [ARGUMENTS OF CARGO TEST] | bench [GROUP | GROUP/SCENARIO]"
+        ),
     }
 }

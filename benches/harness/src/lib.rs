@@ -2,18 +2,25 @@
 //!
 //! A subject is a program. With no arguments it prints its [`Entry`]s as JSON. With an entry's
 //! index and a count, it warms up, moves that many messages, and prints a [`Sample`].
+//!
+//! On a broker it gets the index alone, and stays: it prints a line when it is ready, and for each
+//! count on its input, a line when it expects that many messages and a `Sample` when they have
+//! passed. It reads the queue `in.g` of the exchange `in`, and sends to the exchange `out`.
 
 mod meter;
 mod order;
 
 use std::pin::Pin;
 
-pub use meter::{Sample, arrived, finished, paced};
+pub use meter::{Sample, arrived, finished, paced, passed};
 pub use order::Order;
 use serde::{Deserialize, Serialize};
 
 /// How many tasks send in `memory/send`.
 pub const SENDERS: u64 = 8;
+
+/// How many tasks send in a broker's `send`.
+pub const BROKER_SENDERS: u64 = 64;
 
 /// One way in which one subject runs one scenario.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -81,7 +88,7 @@ impl Run {
 pub fn main(runs: Vec<Run>) {
     let numbers: Vec<u64> =
         std::env::args().skip(1).map(|text| text.parse().expect("a number")).collect();
-    let [index, count] = numbers[..] else {
+    let Some(&index) = numbers.first() else {
         return print(&runs.iter().map(|run| &run.entry).collect::<Vec<_>>());
     };
     let run = &runs[index as usize];
@@ -90,12 +97,45 @@ pub fn main(runs: Vec<Run>) {
         false => tokio::runtime::Builder::new_multi_thread(),
     };
     let runtime = builder.enable_all().build().expect("a runtime");
+    let Some(&count) = numbers.get(1) else {
+        meter::reset(0, run.entry.scenario.contains("latency"));
+        return runtime.block_on((run.code)(0));
+    };
     let [_warm_up, sample] = [count / 8, count].map(|count| {
         meter::reset(count, run.entry.scenario.contains("latency"));
         runtime.block_on((run.code)(count));
         meter::sample()
     });
     print(&sample);
+}
+
+/// The broker's AMQP address, in a subject that stays.
+pub fn broker() -> String {
+    std::env::var("BENCH_BROKER").expect("`cargo xtask bench` sets this")
+}
+
+/// The life of a subject that stays. `round` sends its orders, if it is to send any.
+pub async fn rounds(round: impl AsyncFn(u64)) {
+    print(&serde_json::json!({ "ready": true }));
+    let (counts, mut commands) = tokio::sync::mpsc::unbounded_channel();
+    std::thread::spawn(move || {
+        std::io::stdin()
+            .lines()
+            .map_while(|line| line.ok()?.parse().ok())
+            .try_for_each(|count| counts.send(count))
+    });
+    while let Some(count) = commands.recv().await {
+        meter::reset(count, meter::is_timing_each());
+        meter::mark();
+        print(&serde_json::json!({ "armed": true }));
+        round(count).await;
+        print(&meter::sample());
+    }
+}
+
+/// A round in which the subject only receives.
+pub async fn receive(_count: u64) {
+    finished().await;
 }
 
 fn print(value: &impl Serialize) {

@@ -18,7 +18,8 @@ use tokio::sync::{Notify, mpsc};
 use crate::Order;
 
 /// One measurement.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Sample {
     /// From the first send to the last arrival.
     pub msgs_per_s: f64,
@@ -70,6 +71,10 @@ pub(crate) fn reset(expected: u64, is_timing_each: bool) {
     *times() = Times { marks: Vec::new(), sent: Vec::new(), latencies: Vec::new() };
 }
 
+pub(crate) fn is_timing_each() -> bool {
+    COUNTS.is_timing_each.load(Relaxed)
+}
+
 pub(crate) fn mark() {
     let usage = getrusage(UsageWho::RUSAGE_SELF).expect("our own usage");
     times()
@@ -80,12 +85,18 @@ pub(crate) fn mark() {
 /// Counts an order at the end of its way.
 #[inline]
 pub fn arrived(order: &Order) {
+    passed(std::hint::black_box(order).id);
+}
+
+/// The same, by the order's id.
+#[inline]
+pub fn passed(id: u64) {
     if COUNTS.is_timing_each.load(Relaxed) {
         let (now, mut times) = (Instant::now(), times());
-        let sent = times.sent[order.id as usize];
+        let sent = times.sent[id as usize];
         times.latencies.push(now - sent);
     }
-    COUNTS.sum_of_ids.fetch_add(std::hint::black_box(order).id, Relaxed);
+    COUNTS.sum_of_ids.fetch_add(id, Relaxed);
     if COUNTS.arrived.fetch_add(1, Relaxed) + 1 == COUNTS.expected.load(Relaxed) {
         mark();
         FINISHED.notify_one();
@@ -128,7 +139,7 @@ pub(crate) fn sample() -> Sample {
     let seen = (COUNTS.arrived.load(Relaxed), COUNTS.sum_of_ids.load(Relaxed));
     assert_eq!(seen, (count, count * (count - 1) / 2), "each order arrives once");
     let mut times = times();
-    let [(start, cpu_at_start), (end, cpu_at_end)] = times.marks[..] else {
+    let [.., (start, cpu_at_start), (end, cpu_at_end)] = times.marks[..] else {
         panic!("one start and one end")
     };
     times.latencies.sort_unstable();

@@ -3,7 +3,8 @@ use serde::{Deserialize, Serialize};
 /// The message: about 170 bytes of JSON, in six fields, three of them strings.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Order {
-    pub(crate) id: u64,
+    /// From 0 in each round.
+    pub id: u64,
     customer: String,
     product: String,
     address: String,
@@ -12,7 +13,8 @@ pub struct Order {
 }
 
 impl Order {
-    pub(crate) fn new(id: u64) -> Self {
+    /// The order with this id.
+    pub fn new(id: u64) -> Self {
         Self {
             id,
             customer: "customer-00421337".into(),

@@ -76,8 +76,7 @@ pub async fn a_function_keeps_order(case: Case) {
 }
 
 pub async fn each_key_goes_to_one_partition_and_keeps_its_order(case: Case) {
-    let producer =
-        "producer: { partition-key-expression: payload, partition-count: 3, required-groups: g }";
+    let producer = "producer: { partition-key-expression: payload, partition-selector-expression: '#root', partition-count: 3, required-groups: g }";
     let sender = case.sender(&format!("source: {{ destination: $in, {producer} }}")).await;
     sender.bridge().send_all("source", 0..300).await.expect("confirms");
     let input = |instance| {
@@ -206,6 +205,9 @@ pub async fn a_graceful_shutdown_under_load_causes_no_duplicates(case: Case) {
     case.send(&sender, "in", COUNT..COUNT + 1).await;
     while seen.last() != Some(&COUNT) {
         seen.extend(take(&mut inbox, 1).await);
+    }
+    if !case.fixture.returns_in_order() {
+        seen.sort_unstable();
     }
     assert!(
         seen.iter().copied().eq(0..=COUNT),

@@ -96,7 +96,10 @@ pub async fn browsing_takes_nothing(case: Case) {
     assert_eq!(connection.depth(queue).await.expect("a depth"), 5);
     for limit in [3, 25].repeat(15) {
         let listed = connection.browse(queue, limit).await.expect("a list");
-        assert!(listed.iter().map(|l| &l.id).eq(letters.iter().take(limit).map(|l| &l.id)));
+        let bodies = |letters: &[Envelope]| {
+            letters.iter().map(|letter| letter.payload.clone()).collect::<Vec<_>>()
+        };
+        assert_eq!(bodies(&listed), bodies(&letters[..limit.min(5)]));
     }
 }
 

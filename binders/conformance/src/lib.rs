@@ -57,6 +57,11 @@ pub trait Fixture: Send + Sync + 'static {
     fn reports_unrouted(&self) -> bool {
         true
     }
+
+    /// Whether messages that are handed back come again in their first order.
+    fn returns_in_order(&self) -> bool {
+        true
+    }
 }
 
 /// Defines a `#[test]` for each case. The argument makes a [`Fixture`], and may use `.await`.

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use super::prepare::Prepared;
 use crate::{
     config::{AckMode, InputPlan, OutputPlan, Plan},
+    expression::PartitionHash,
     function::Body,
 };
 
@@ -73,6 +74,13 @@ fn describe_output(plan: &Plan, output: &OutputPlan) -> String {
     );
     if let Some(partitioner) = &output.partitioner {
         let _ = write!(line, ", {} partitions by {}", partitioner.count, partitioner.key);
+        line.push_str(match (&partitioner.selector, partitioner.hash) {
+            (Some(_), _) => "",
+            (None, PartitionHash::Murmur2) => {
+                " (as in Spring Cloud Stream 5.1 and later; see `partition-hash`)"
+            }
+            (None, PartitionHash::HashCode) => " (as in Spring Cloud Stream up to 5.0)",
+        });
     }
     match &output.required_groups[..] {
         [] => line,

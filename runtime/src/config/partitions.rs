@@ -21,6 +21,7 @@ pub(super) fn partitioner(producer: &Section<'_>) -> Option<Partitioner> {
     }
     Some(Partitioner {
         key: either("partition-key-expression", "partition-key-extractor-name", Root::Message)?,
+        hash: settings.partition_hash,
         key_type: settings.partition_key_type,
         selector: either("partition-selector-expression", "partition-selector-name", Root::Key),
         count: settings.partition_count.0 as u32,

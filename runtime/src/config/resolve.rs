@@ -54,6 +54,9 @@ pub(crate) fn resolve(reader: &Reader, wishes: &Wishes<'_>, schema: &mut Schema)
     };
     let bound = resolver.functions.bound();
     let functions: Vec<_> = bound.iter().map(|ports| resolver.function(ports)).collect();
+    for name in app.output_bindings.split(';').map(str::trim).filter(|name| !name.is_empty()) {
+        resolver.output(name);
+    }
     resolver.bindings_without_functions();
     let defaults = root.at("default");
     let dynamic = resolver.binders.for_dynamic(defaults.get("binder"));

@@ -9,6 +9,8 @@ use super::{
 /// Suggestions cost a comparison with every key, and a reader wants only the first few.
 const MAX_SUGGESTIONS: usize = 100;
 
+const WORDS: [&str; 5] = ["binder", "bindings", "consumer", "default", "producer"];
+
 /// One setting, as [`settings!`](crate::settings) describes it.
 #[derive(Debug)]
 pub struct Key {
@@ -156,7 +158,13 @@ impl Schema {
             let folded: Vec<_> = parts.iter().map(|part| key::fold(part)).collect();
             // A misplaced key keeps its last word, so that counts for most.
             let leaf_distance = strsim::osa_distance(leaf, folded.last()?);
-            let distance = strsim::osa_distance(&whole, &folded.join("."));
+            // A word of the schema is seldom the name of a binding.
+            let names = pattern
+                .folded
+                .iter()
+                .zip(&folded)
+                .filter(|(part, name)| *part == "*" && WORDS.contains(&name.as_str()));
+            let distance = strsim::osa_distance(&whole, &folded.join(".")) + 10 * names.count();
             (leaf_distance <= leaf.len() / 2 && folded.join(".") != whole)
                 .then(|| (3 * leaf_distance + distance, parts.join(".")))
         });

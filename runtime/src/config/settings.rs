@@ -6,13 +6,18 @@ use super::{
     Count, FromSetting, Schema,
     value::{Limit, Multiplier},
 };
-use crate::{expression::KeyType, settings};
+use crate::{
+    expression::{KeyType, PartitionHash},
+    settings,
+};
 
 settings! {
     /// Directly under `streambind`.
     pub(super) struct AppSettings {
         /// The binder of each binding that names none.
         pub(super) default_binder: Option<String>,
+        /// Outputs for the bridge, parted by `;`, beside those that are configured.
+        pub(super) output_bindings: String,
         /// How many destinations that are not bindings the bridge keeps open.
         pub(super) dynamic_destination_cache_size: Count = "256",
     }
@@ -91,7 +96,9 @@ settings! {
     pub(super) struct PartitionSettings {
         /// How many partitions the keys are spread over.
         pub(super) partition_count: Count = "1",
-        /// The key's type in Java, which decides its hash: `string`, `integer`, `long` or `uuid`.
+        /// `murmur2` as Spring Cloud Stream 5.1 and later, or `hash-code` as earlier versions.
+        pub(super) partition_hash: PartitionHash = "murmur2",
+        /// The key's type in Java, which decides its hash code: `string`, `integer`, `long` or `uuid`.
         pub(super) partition_key_type: Option<KeyType>,
     }
 }
@@ -189,6 +196,12 @@ pub(super) fn declare(schema: &mut Schema) {
     schema.key("binders.*.environment");
     schema.settings::<BinderSettings>("binders.*");
     schema.settings::<ReconnectSettings>("binders.*.reconnect");
+}
+
+impl FromSetting for PartitionHash {
+    fn from_setting(text: &str) -> Result<Self, String> {
+        Self::one_of(text, &[("murmur2", Self::Murmur2), ("hash-code", Self::HashCode)])
+    }
 }
 
 impl FromSetting for KeyType {

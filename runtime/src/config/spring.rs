@@ -16,7 +16,6 @@ const APP: &Table = &[
     ("function.routing.enabled", Refused(&["false"])),
     ("function.scan.packages", Harmless),
     ("input-bindings", Refused(&[])),
-    ("output-bindings", Refused(&[])),
     ("override-cloud-connectors", Harmless),
     ("pollable-source", Refused(&["none"])),
     ("source", Refused(&[])),

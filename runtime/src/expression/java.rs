@@ -25,7 +25,6 @@ pub(super) fn hash_code(value: &Value, key_type: Option<KeyType>) -> Result<i32,
     let long = |bits: u64| (bits ^ (bits >> 32)) as i32;
     let number = || value.as_i64().or_else(|| value.as_str()?.parse().ok());
     let hash = match (key_type, value) {
-        (_, Value::Null) => return Err("the key is null".into()),
         (Some(KeyType::String), _) => Some(string(&value.to_string())),
         (Some(KeyType::Integer), _) => number().and_then(|number| number.try_into().ok()),
         (Some(KeyType::Long), _) | (None, Value::Long(_)) => {

@@ -9,7 +9,7 @@ mod pick;
 use std::{fmt, sync::Arc};
 
 pub(crate) use java::KeyType;
-pub(crate) use partition::Partitioner;
+pub(crate) use partition::{PartitionHash, Partitioner};
 
 use crate::message::{Envelope, HeaderValue};
 

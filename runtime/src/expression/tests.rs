@@ -99,8 +99,14 @@ fn partition(
     count: u32,
 ) -> Result<u32, String> {
     let selector = selector.map(|text| compile(text, Root::Key).unwrap());
-    Partitioner { key: compile("payload", Root::Message).unwrap(), key_type, selector, count }
-        .partition(&message(body), is_raw)
+    Partitioner {
+        key: compile("payload", Root::Message).unwrap(),
+        hash: PartitionHash::HashCode,
+        key_type,
+        selector,
+        count,
+    }
+    .partition(&message(body), is_raw)
 }
 
 #[test]

@@ -106,7 +106,17 @@ impl Link {
                     let _ = tokio::time::timeout(self.wait_after(failures), state.changed()).await;
                 }
             }
-            match open(self.connected().await.map_err(|_| OpenError::Closed)?).await {
+            let connection = self.connected().await.map_err(|_| OpenError::Closed)?;
+            // A call on a connection that went silent may never return.
+            let replaced = self.wait_for(|state| {
+                (!matches!(state, State::Up(now) if Arc::ptr_eq(now, &connection))).then_some(())
+            });
+            let opened = tokio::select! {
+                biased;
+                opened = open(connection.clone()) => opened,
+                () = replaced => continue,
+            };
+            match opened {
                 Ok(opened) => return Ok(opened),
                 Err(error) if error.may_pass() => condition.set(error),
                 Err(error) => return Err(OpenError::Denied(error)),

@@ -187,7 +187,7 @@ async fn a_function_and_the_bridge_choose_the_same_partition_and_a_null_key_fail
         Order { customer_id: (number > 0).then_some(number) }
     }
     let rig = Rig::default();
-    let app = rig.start(order, "bindings.f-out-0.producer: { partition-key-expression: payload.customerId, partition-count: 5 }").await;
+    let app = rig.start(order, "bindings.f-out-0.producer: { partition-key-expression: payload.customerId, partition-count: 5, partition-hash: hash-code }").await;
     send(&app, [7, 0]).await;
     app.bridge().send("f-out-0", Order { customer_id: Some(7) }).await.unwrap();
     advance(1).await;

@@ -1,42 +1,44 @@
 //! Runs each subject as its own process, in alternating rounds.
 
+mod memory;
 mod programs;
+mod rabbit;
 mod report;
+mod spring;
 mod targets;
-
-use std::{path::PathBuf, process::Command};
 
 use anyhow::{Result, ensure};
 use harness::{Entry, Sample};
 
-use crate::shell;
+const GROUPS: [&str; 2] = ["memory", "rabbit"];
+const ROUND_SECONDS: f64 = 1.4;
 
-const ROUNDS: usize = 5;
-const LATENCY_ROUNDS: usize = 3;
-const ROUND_SECONDS: f64 = 1.5;
+/// Runs one entry.
+trait Subject {
+    /// One round of `count` messages.
+    fn measure(&mut self, count: u64) -> Result<Sample>;
+}
 
-/// An entry of a program, and how many messages make a round of it.
 struct Contender {
-    program: PathBuf,
-    index: usize,
     entry: Entry,
+    subject: Box<dyn Subject>,
+    /// How many messages make a round.
     count: u64,
     samples: Vec<Sample>,
 }
 
 /// `selection` is the start of the scenarios' names.
 pub(crate) fn run(selection: &str) -> Result<()> {
-    let group = selection.split('/').next().unwrap_or_default();
-    let groups: Vec<_> =
-        programs::GROUPS.into_iter().filter(|name| group.is_empty() || *name == group).collect();
+    let wanted = selection.split('/').next().unwrap_or_default();
     ensure!(
-        !groups.is_empty(),
-        "there is no group `{group}`; there are: {}",
-        programs::GROUPS.join(", ")
+        wanted.is_empty() || GROUPS.contains(&wanted),
+        "there is no group `{wanted}`; there are: {}",
+        GROUPS.join(", ")
     );
     let mut missed = 0;
-    for group in groups {
-        let mut contenders = contenders(group)?;
+    for group in GROUPS.into_iter().filter(|group| wanted.is_empty() || wanted == *group) {
+        let (mut contenders, rounds) =
+            if group == "memory" { (memory::contenders()?, 5) } else { (rabbit::contenders()?, 3) };
         contenders.retain(|contender| contender.entry.scenario.starts_with(selection));
         ensure!(!contenders.is_empty(), "there is no scenario `{selection}`");
         let mut rows = Vec::new();
@@ -46,8 +48,10 @@ pub(crate) fn run(selection: &str) -> Result<()> {
             let field = contenders
                 .extract_if(.., |contender| contender.entry.scenario == scenario)
                 .collect();
-            let scenario_rows: Vec<_> =
-                race(field)?.iter().map(|c| report::Row::new(&c.entry, &c.samples)).collect();
+            let scenario_rows: Vec<_> = race(field, rounds)?
+                .iter()
+                .map(|c| report::Row::new(&c.entry, &c.samples))
+                .collect();
             report::print(&scenario_rows);
             missed += targets::check(&scenario_rows);
             rows.extend(scenario_rows);
@@ -58,38 +62,20 @@ pub(crate) fn run(selection: &str) -> Result<()> {
     Ok(())
 }
 
-fn contenders(group: &str) -> Result<Vec<Contender>> {
-    let mut contenders = Vec::new();
-    for program in programs::build(group)? {
-        let entries: Vec<Entry> =
-            serde_json::from_slice(&shell::output(&mut Command::new(&program))?)?;
-        let contender = |(index, entry)| Contender {
-            program: program.clone(),
-            index,
-            entry,
-            count: 0,
-            samples: Vec::new(),
-        };
-        contenders.extend(entries.into_iter().enumerate().map(contender));
-    }
-    Ok(contenders)
-}
-
 /// Measures one scenario.
-fn race(mut field: Vec<Contender>) -> Result<Vec<Contender>> {
-    eprintln!("measuring {}", field[0].entry.scenario);
-    let is_latency = field[0].entry.scenario.contains("latency");
-    if is_latency {
-        field.iter_mut().for_each(|contender| contender.count = 1000);
-    } else {
+fn race(mut field: Vec<Contender>, rounds: usize) -> Result<Vec<Contender>> {
+    let scenario = field[0].entry.scenario.clone();
+    eprintln!("measuring {scenario}");
+    let is_a_rate = !scenario.contains("latency") && !scenario.contains("footprint");
+    if is_a_rate {
         field = qualify(field)?;
     }
-    for _ in 0..if is_latency { LATENCY_ROUNDS } else { ROUNDS } {
+    for _ in 0..if is_a_rate { rounds } else { 3 } {
         for contender in &mut field {
-            let mut sample = contender.measure()?;
-            while !is_latency && (contender.count as f64) < sample.msgs_per_s {
+            let mut sample = contender.subject.measure(contender.count)?;
+            while is_a_rate && (contender.count as f64) < sample.msgs_per_s {
                 contender.count = (sample.msgs_per_s * ROUND_SECONDS) as u64;
-                sample = contender.measure()?;
+                sample = contender.subject.measure(contender.count)?;
             }
             contender.samples.push(sample);
         }
@@ -97,15 +83,21 @@ fn race(mut field: Vec<Contender>) -> Result<Vec<Contender>> {
     Ok(field)
 }
 
-/// Sizes each contender's rounds, and keeps only the fastest of each subject's tunings.
+/// Runs each contender until its rate is level, which warms it and sizes its rounds. Of a
+/// subject's tunings, keeps the fastest that keeps order and the fastest that does not.
 fn qualify(field: Vec<Contender>) -> Result<Vec<Contender>> {
     let mut qualified: Vec<Contender> = Vec::new();
     for mut contender in field {
-        contender.count = 20_000;
-        for _ in 0..2 {
-            contender.count = (contender.measure()?.msgs_per_s * ROUND_SECONDS) as u64;
+        for round in 0..12 {
+            let before = contender.count;
+            contender.count =
+                (contender.subject.measure(before)?.msgs_per_s * ROUND_SECONDS).max(100.0) as u64;
+            if round > 0 && contender.count < before + before / 10 {
+                break;
+            }
         }
-        let class = |c: &Contender| (c.entry.subject.clone(), c.entry.tuning.is_some());
+        let class =
+            |c: &Contender| (c.entry.subject.clone(), c.entry.tuning.is_some(), c.entry.ordered);
         match qualified.iter_mut().find(|rival| class(rival) == class(&contender)) {
             Some(rival) if rival.count < contender.count => *rival = contender,
             Some(_) => {}
@@ -116,8 +108,7 @@ fn qualify(field: Vec<Contender>) -> Result<Vec<Contender>> {
 }
 
 impl Contender {
-    fn measure(&self) -> Result<Sample> {
-        let arguments = [self.index.to_string(), self.count.to_string()];
-        Ok(serde_json::from_slice(&shell::output(Command::new(&self.program).args(arguments))?)?)
+    fn new(entry: Entry, subject: impl Subject + 'static) -> Self {
+        Self { entry, subject: Box::new(subject), count: 1000, samples: Vec::new() }
     }
 }

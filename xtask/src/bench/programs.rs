@@ -1,37 +1,39 @@
-//! Building the subjects.
+//! Building the Rust subjects, and asking programs what they run.
 
 use std::{path::PathBuf, process::Command};
 
 use anyhow::Result;
+use harness::Entry;
+use servers::shell::{cargo, output, run, target};
 
-use crate::shell::{cargo, output, root, target};
-
-pub(super) const GROUPS: [&str; 1] = ["memory"];
-
-/// Every Rust subject is built with cargo's default release profile.
-pub(super) fn build(group: &str) -> Result<Vec<PathBuf>> {
+/// streambind, the limit and `peers`, each with cargo's default release profile.
+pub(super) fn build(group: &str, peers: &[&str], features: &str) -> Result<Vec<PathBuf>> {
     let mut programs = Vec::new();
-    for (package, folder, subjects) in
-        [("subjects", "", ["streambind", "limit"]), ("peers", "peers", ["ruststream", "shove"])]
+    for (package, folder, features, subjects) in
+        [("subjects", "", features, &["streambind", "limit"][..]), ("peers", "peers", "", peers)]
     {
         let mut build = cargo();
-        build
-            .args(["build", "--release", "--locked", "--manifest-path"])
-            .arg(format!("benches/{package}/Cargo.toml"));
-        build.arg("--target-dir").arg(target(folder));
-        for name in subjects.map(|subject| format!("{group}-{subject}")) {
+        build.args(["build", "--release", "--locked", "--features", features, "--manifest-path"]);
+        build.arg(format!("benches/{package}/Cargo.toml")).arg("--target-dir").arg(target(folder));
+        for name in subjects.iter().map(|subject| format!("{group}-{subject}")) {
             build.args(["--bin", &name]);
             programs.push(target(folder).join("release").join(name));
         }
-        output(&mut build)?;
+        run(&mut build)?;
     }
-    let watermill = target("peers/watermill");
-    output(
-        Command::new("go")
-            .current_dir(root().join("benches/watermill"))
-            .args(["build", "-o"])
-            .arg(&watermill),
-    )?;
-    programs.push(watermill);
     Ok(programs)
+}
+
+/// Each entry, with the command that selects it.
+pub(super) fn entries(programs: &[PathBuf]) -> Result<Vec<(Entry, Command)>> {
+    let mut all = Vec::new();
+    for program in programs {
+        let entries: Vec<Entry> = serde_json::from_slice(&output(&mut Command::new(program))?)?;
+        for (index, entry) in entries.into_iter().enumerate() {
+            let mut command = Command::new(program);
+            command.arg(index.to_string());
+            all.push((entry, command));
+        }
+    }
+    Ok(all)
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use harness::{Entry, Sample};
 use serde::Serialize;
 
-use crate::shell::target;
+use servers::shell::target;
 
 /// The medians of one subject's rounds.
 #[derive(Serialize)]
@@ -34,7 +34,7 @@ impl Row {
         Self {
             scenario: entry.scenario.clone(),
             subject: entry.subject.clone(),
-            tuned: entry.tuning.is_some(),
+            tuned: entry.tuning.is_some() && entry.subject != "limit",
             ordered: entry.ordered,
             median: Sample {
                 msgs_per_s: median(|sample| Some(sample.msgs_per_s)).unwrap_or_default(),
@@ -49,14 +49,19 @@ impl Row {
     }
 
     pub(super) fn name(&self) -> String {
-        format!("{}{}", self.subject, if self.tuned { ", tuned" } else { "" })
+        let tuned = match (self.tuned, self.ordered) {
+            (false, _) => "",
+            (true, true) => ", tuned",
+            (true, false) => ", unordered",
+        };
+        format!("{}{tuned}", self.subject)
     }
 }
 
 pub(super) fn print(rows: &[Row]) {
     let headline = if rows[0].median.p99_us.is_some() { "p50 / p99 µs" } else { "messages/s" };
     println!(
-        "\n{:<22}{headline:>14}{:>22}{:>12}{:>9}  ordered",
+        "\n{:<24}{headline:>20}{:>22}{:>12}{:>9}  ordered",
         rows[0].scenario, "spread", "CPU µs/msg", "RSS MB"
     );
     for row in rows {
@@ -68,7 +73,7 @@ pub(super) fn print(rows: &[Row]) {
         let (ordered, tuning) =
             (if row.ordered { "yes" } else { "no" }, row.tuning.as_deref().unwrap_or_default());
         let line = format!(
-            "  {:<20}{headline:>14}{spread:>22}{cpu_us_per_msg:>12.2}{peak_rss_mb:>9.0}  {ordered:<9}{tuning}",
+            "  {:<22}{headline:>20}{spread:>22}{cpu_us_per_msg:>12.2}{peak_rss_mb:>9.0}  {ordered:<9}{tuning}",
             row.name()
         );
         println!("{}", line.trim_end());

@@ -1,0 +1,168 @@
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
+
+use foldhash::{HashMap, HashSet};
+use lapin::tcp::RustlsConnector;
+use parking_lot::Mutex;
+use streambind_runtime::{
+    Headers,
+    binder::{
+        Binder, BinderError, Connection, InputDefaults, Queue, Schema, Section, Source, async_trait,
+    },
+};
+
+use crate::{
+    connection::RabbitConnection,
+    settings::{self, Consumer, Layout, Producer, Server},
+    tls,
+    topology::{self, Declaration},
+    wire::{RECEIVED_EXCHANGE, RECEIVED_ROUTING_KEY},
+};
+
+/// `None` until it is configured.
+#[derive(Default)]
+pub(crate) struct RabbitBinder(Option<Arc<Plan>>);
+
+/// What outlives each connection.
+pub(crate) struct Plan {
+    pub(crate) server: Server,
+    pub(crate) tls: Option<RustlsConnector>,
+    /// By binding. The defaults are under the empty name, here and in `producers`.
+    consumers: HashMap<String, Arc<Consumer>>,
+    producers: HashMap<String, Arc<Producer>>,
+    /// The queues that were on a connection when it broke on an unreadable message. Each gets a
+    /// connection of its own from then on, so that only the one with that message suffers.
+    pub(crate) suspects: Mutex<HashSet<String>>,
+    numbers: AtomicU64,
+}
+
+impl Plan {
+    pub(crate) fn consumer(&self, binding: &str) -> &Arc<Consumer> {
+        self.consumers.get(binding).unwrap_or_else(|| &self.consumers[""])
+    }
+
+    pub(crate) fn producer(&self, binding: &str) -> &Arc<Producer> {
+        self.producers.get(binding).unwrap_or_else(|| &self.producers[""])
+    }
+
+    /// A source that has an output's name is one of its `required-groups`.
+    pub(crate) fn layout(&self, source: &Source) -> &Layout {
+        self.producers
+            .get(&source.binding)
+            .map_or_else(|| &self.consumer(&source.binding).layout, |producer| &producer.layout)
+    }
+
+    pub(crate) fn declarations(&self, source: &Source) -> Vec<Declaration> {
+        match self.producers.get(&source.binding) {
+            Some(producer) => producer.for_group(source),
+            None => self.layout(source).for_input(source),
+        }
+    }
+
+    pub(crate) fn queue(&self, queue: Queue<'_>) -> topology::Queue {
+        match queue {
+            Queue::Input(source) => self.layout(source).queue(source),
+            Queue::DeadLetters(source) => self.layout(source).dead_letter_queue(source),
+            Queue::Unrouted(binding, destination) => {
+                self.producer(binding).layout.unrouted_queue(destination)
+            }
+        }
+    }
+
+    /// A number that no earlier call gave.
+    pub(crate) fn next_number(&self) -> u64 {
+        self.numbers.fetch_add(1, Ordering::Relaxed)
+    }
+}
+
+impl RabbitBinder {
+    fn plan(&self) -> &Arc<Plan> {
+        self.0.as_ref().expect("the runtime configures a binder first")
+    }
+
+    fn plan_mut(&mut self) -> &mut Plan {
+        self.0
+            .as_mut()
+            .and_then(Arc::get_mut)
+            .expect("the runtime plans between configuring and connecting")
+    }
+}
+
+#[async_trait]
+impl Binder for RabbitBinder {
+    fn declare_keys(&self, schema: &mut Schema) {
+        settings::declare(schema);
+    }
+
+    fn configure(&mut self, settings: &Section<'_>) {
+        let server = Server::read(settings);
+        let connector = server.tls.as_ref().map(tls::connector).transpose();
+        self.0 = Some(Arc::new(Plan {
+            server,
+            tls: connector
+                .map_err(|why| {
+                    settings.fail("rabbitmq.ssl.enabled", format!("cannot set up TLS: {why}"))
+                })
+                .unwrap_or_default(),
+            consumers: [(String::new(), Consumer::read(settings, "", false).into())]
+                .into_iter()
+                .collect(),
+            producers: [(String::new(), Producer::read(settings, "", false).into())]
+                .into_iter()
+                .collect(),
+            suspects: Mutex::default(),
+            numbers: AtomicU64::new(0),
+        }));
+    }
+
+    fn input_defaults(&self, binding: &str, settings: &Section<'_>) -> InputDefaults {
+        settings::input_defaults(settings, binding)
+    }
+
+    fn plan_input(&mut self, source: &Source, settings: &Section<'_>) {
+        let consumer = Consumer::read(settings, &source.binding, source.partition.is_some());
+        let queue = consumer.layout.queue(source);
+        if let Some(limit) =
+            queue.delivery_limit().filter(|_| queue.is_quorum() && consumer.layout.keys.bind_queue)
+        {
+            let (name, dlq) = (&queue.name, consumer.layout.dead_letter_queue(source).name);
+            tracing::warn!(
+                "{}: RabbitMQ deletes a message of the quorum queue `{name}` after {limit} returns. This app \
+                 dead-letters it first; to cover other consumers too, set `auto-bind-dlq`, or declare `{dlq}` and run: \
+                 rabbitmqctl set_policy -p {} --apply-to quorum_queues {name} '^{}$' \
+                 '{{\"dead-letter-exchange\":\"\",\"dead-letter-routing-key\":\"{dlq}\"}}'",
+                source.binding,
+                self.plan().server.virtual_host,
+                name.replace('.', "\\."),
+            );
+        }
+        self.plan_mut().consumers.insert(source.binding.clone(), consumer.into());
+    }
+
+    fn plan_output(&mut self, binding: &str, is_partitioned: bool, settings: &Section<'_>) {
+        self.plan_mut()
+            .producers
+            .insert(binding.to_owned(), Producer::read(settings, binding, is_partitioned).into());
+    }
+
+    fn queue_name(&self, queue: Queue<'_>) -> String {
+        self.plan().queue(queue).name
+    }
+
+    fn describe_origin(&self, _: &Source, headers: &mut Headers) {
+        for (received, original) in [
+            (RECEIVED_EXCHANGE, "x-original-exchange"),
+            (RECEIVED_ROUTING_KEY, "x-original-routingKey"),
+        ] {
+            headers.insert(original, headers.get(received).cloned());
+        }
+        headers
+            .insert("retry-count", headers.get_i64("retry-count").unwrap_or(0).saturating_add(1));
+    }
+
+    async fn connect(&self, attempt: u32) -> Result<Arc<dyn Connection>, BinderError> {
+        Ok(Arc::new(RabbitConnection::open(self.plan().clone(), attempt).await?))
+    }
+}

@@ -1,0 +1,189 @@
+//! Creating topology, and looking into queues.
+
+use std::time::Duration;
+
+use lapin::{
+    Channel, Connection, ExchangeKind,
+    options::{BasicGetOptions, ExchangeDeclareOptions, QueueBindOptions, QueueDeclareOptions},
+    types::FieldTable,
+};
+use streambind_runtime::binder::{BinderError, ErrorKind};
+
+use crate::{
+    errors::{ACCESS_REFUSED, NOT_FOUND, PRECONDITION_FAILED, classify, code, short, text},
+    settings::Arguments,
+    topology::{Declaration, Queue},
+    wire,
+};
+
+/// A channel for calls that the broker may answer by closing it.
+pub(crate) struct Admin<'a> {
+    connection: &'a Connection,
+    channel: Option<Channel>,
+}
+
+impl<'a> Admin<'a> {
+    pub(crate) fn new(connection: &'a Connection) -> Self {
+        Self { connection, channel: None }
+    }
+
+    /// What exists is used as it is, since others may have declared it first.
+    pub(crate) async fn declare(
+        &mut self,
+        declarations: &[Declaration],
+    ) -> Result<(), BinderError> {
+        for declaration in declarations {
+            let Err(error) = self.send(declaration, false).await? else { continue };
+            let what = match declaration {
+                Declaration::Exchange(exchange) => format!("the exchange `{}`", exchange.name),
+                Declaration::Queue(queue) => format!("the queue `{}`", queue.name),
+                Declaration::Binding { exchange, queue, .. } => {
+                    return Err(classify(
+                        format_args!("cannot bind `{queue}` to `{exchange}`"),
+                        &error,
+                    ));
+                }
+            };
+            let may_exist = matches!(code(&error), Some(PRECONDITION_FAILED | ACCESS_REFUSED));
+            if !may_exist || self.send(declaration, true).await?.is_err() {
+                return Err(classify(format_args!("cannot declare {what}"), &error));
+            }
+            if code(&error) == Some(PRECONDITION_FAILED) {
+                tracing::warn!(
+                    "{what} exists with other settings, and is used as it is: {}; make the \
+                     configuration match, or delete it so that it is declared anew",
+                    text(&error)
+                );
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn depth(&mut self, queue: &Queue) -> Result<u32, BinderError> {
+        match self.send(&Declaration::Queue(queue.clone()), true).await? {
+            Err(error) if code(&error) == Some(NOT_FOUND) => Ok(0),
+            depth => depth
+                .map_err(|error| classify(format_args!("cannot look at `{}`", queue.name), &error)),
+        }
+    }
+
+    /// Takes messages and hands them back. A quorum queue counts that against its delivery limit
+    /// and then deletes them, so the queue must first prove to be classic or to have no limit.
+    pub(crate) async fn browse(
+        mut self,
+        queue: &Queue,
+        limit: usize,
+    ) -> Result<Vec<lapin::message::Delivery>, BinderError> {
+        let depth = self.depth(queue).await? as usize;
+        let mut safe = queue.clone();
+        let (argument, value) = if queue.is_quorum() {
+            ("x-delivery-limit", (-1).into())
+        } else {
+            ("x-queue-type", "classic".into())
+        };
+        safe.arguments.insert(argument.into(), value);
+        if depth > 0
+            && let Err(error) = self.send(&Declaration::Queue(safe), false).await?
+        {
+            let message = format!(
+                "listing `{}` could delete its messages, since it is not known to be a classic queue or to have `x-delivery-limit` -1: {}",
+                queue.name,
+                text(&error)
+            );
+            return Err(BinderError::new(ErrorKind::Refused, message));
+        }
+        let failed = |error| classify(format_args!("cannot list `{}`", queue.name), &error);
+        let (channel, name) = (self.channel().await?, short("a queue's name", &queue.name)?);
+        // A quorum queue puts what comes back at its end, so only taking all keeps the order.
+        let mut messages = Vec::new();
+        for _ in 0..if queue.is_quorum() { depth } else { limit.min(depth) } {
+            let Some(got) = channel
+                .basic_get(name.clone(), BasicGetOptions::default())
+                .await
+                .map_err(failed)?
+            else {
+                break;
+            };
+            messages.extend((messages.len() < limit).then_some(got.delivery));
+        }
+        channel.close(200, "".into()).await.map_err(failed)?;
+        // A quorum queue takes them back a moment later, and should look unchanged to the caller.
+        for _ in 0..100 {
+            if self.depth(queue).await? as usize >= depth {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        Ok(messages)
+    }
+
+    /// The inner result is the broker's answer: for a queue, how many messages wait in it.
+    async fn send(
+        &mut self,
+        declaration: &Declaration,
+        passive: bool,
+    ) -> Result<lapin::Result<u32>, BinderError> {
+        let channel = self.channel().await?;
+        Ok(match declaration {
+            Declaration::Exchange(exchange) => {
+                let options = ExchangeDeclareOptions {
+                    passive,
+                    durable: exchange.is_durable,
+                    auto_delete: exchange.is_auto_delete,
+                    ..Default::default()
+                };
+                let (name, kind) = (
+                    short("an exchange's name", &exchange.name)?,
+                    ExchangeKind::Custom(exchange.kind.into()),
+                );
+                channel
+                    .exchange_declare(name, kind, options, table(&exchange.arguments)?)
+                    .await
+                    .map(|()| 0)
+            }
+            Declaration::Queue(queue) => {
+                let options = QueueDeclareOptions {
+                    passive,
+                    durable: queue.is_durable,
+                    exclusive: queue.is_exclusive,
+                    auto_delete: !queue.is_durable,
+                    nowait: false,
+                };
+                let declared = channel.queue_declare(
+                    short("a queue's name", &queue.name)?,
+                    options,
+                    table(&queue.arguments)?,
+                );
+                declared.await.map(|queue| queue.message_count())
+            }
+            Declaration::Binding { exchange, queue, key, arguments } => {
+                let (queue, exchange) =
+                    (short("a queue's name", queue)?, short("an exchange's name", exchange)?);
+                let bound = channel.queue_bind(
+                    queue,
+                    exchange,
+                    short("a binding key", key)?,
+                    QueueBindOptions::default(),
+                    table(arguments)?,
+                );
+                bound.await.map(|()| 0)
+            }
+        })
+    }
+
+    async fn channel(&mut self) -> Result<&Channel, BinderError> {
+        let channel = match self.channel.take().filter(|channel| channel.status().connected()) {
+            Some(channel) => channel,
+            None => open_channel(self.connection).await?,
+        };
+        Ok(self.channel.insert(channel))
+    }
+}
+
+pub(crate) async fn open_channel(connection: &Connection) -> Result<Channel, BinderError> {
+    connection.create_channel().await.map_err(|error| classify("cannot open a channel", &error))
+}
+
+fn table(arguments: &Arguments) -> Result<FieldTable, BinderError> {
+    wire::table(arguments.iter().map(|(name, value)| (name.as_str(), value)))
+}

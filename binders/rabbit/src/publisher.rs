@@ -1,0 +1,226 @@
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    task::{Context, Poll, Waker},
+    time::SystemTime,
+};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use lapin::{
+    Channel, Confirmation, ConnectionStatus,
+    options::{BasicPublishOptions, ConfirmSelectOptions},
+};
+use streambind_runtime::binder::{
+    BinderError, Confirm, Envelopes, ErrorKind, Publisher, Routing, Taken,
+};
+
+use crate::{
+    declare::open_channel,
+    errors::{ACCESS_REFUSED, PRECONDITION_FAILED, classify, code, text},
+    returns::{Identity, Returns},
+    route::{Publication, Route},
+    settings::Server,
+};
+
+/// Publishes on a channel of its own, with confirms and returns, so that an error which closes
+/// the channel touches no other target.
+pub(crate) struct RabbitPublisher {
+    channel: Arc<Channel>,
+    connection: ConnectionStatus,
+    route: Route,
+    max_body: usize,
+    frame_max: usize,
+    in_flight: VecDeque<Sent>,
+    /// How many of the first of `in_flight` are decided, with any return of theirs in `returns`.
+    decided: usize,
+    returns: Returns,
+}
+
+struct Sent {
+    /// More than one for a batch.
+    count: usize,
+    /// `None` if it was refused before it was sent.
+    identity: Option<Identity>,
+    state: State,
+}
+
+enum State {
+    Waiting(BoxFuture<'static, lapin::Result<Confirmation>>),
+    Acked,
+    Nacked,
+    /// The channel closed first.
+    Lost(lapin::Error),
+    Refused(BinderError),
+}
+
+impl RabbitPublisher {
+    pub(crate) async fn open(
+        connection: &lapin::Connection,
+        route: Route,
+        server: &Server,
+    ) -> Result<Self, BinderError> {
+        if connection.status().blocked() {
+            return Err(BinderError::new(ErrorKind::Transient, BLOCKED));
+        }
+        let channel = open_channel(connection).await?;
+        let confirming = channel.confirm_select(ConfirmSelectOptions::default()).await;
+        confirming.map_err(|error| classify("cannot turn confirms on", &error))?;
+        Ok(Self {
+            channel: channel.into(),
+            connection: connection.status().clone(),
+            route,
+            max_body: server.binder.max_message_size.0,
+            frame_max: connection.configuration().frame_max() as usize,
+            in_flight: VecDeque::new(),
+            decided: 0,
+            returns: Returns::default(),
+        })
+    }
+
+    /// Either excess would close the channel or the connection, with no word of which message did it.
+    fn check(&self, publication: Publication) -> Result<Publication, BinderError> {
+        let why = match (publication.body.len(), publication.header_bytes) {
+            (size, _) if size > self.max_body => format!(
+                "the message has {size} bytes, and `rabbit.binder.max-message-size` allows {}",
+                self.max_body
+            ),
+            (_, size) if size > self.frame_max => format!(
+                "the headers take about {size} bytes, and RabbitMQ's `frame_max` allows {}",
+                self.frame_max
+            ),
+            _ => return Ok(publication),
+        };
+        Err(BinderError::new(ErrorKind::Refused, why))
+    }
+
+    fn send(
+        &mut self,
+        count: usize,
+        Publication { key, properties, body, .. }: Publication,
+    ) -> Sent {
+        let identity = Identity(properties.message_id().clone(), key.clone(), body.len());
+        let (channel, exchange) = (self.channel.clone(), self.route.exchange.clone());
+        let options = BasicPublishOptions { mandatory: true, immediate: false };
+        let publish = async move {
+            channel.basic_publish(exchange, key, options, &body, properties).await?.await
+        };
+        let mut sent =
+            Sent { count, identity: Some(identity), state: State::Waiting(publish.boxed()) };
+        // The first poll queues the frames, which fixes their order.
+        sent.poll(&mut Context::from_waker(Waker::noop()), &mut self.returns);
+        sent
+    }
+
+    /// The fate of the oldest message, which is decided.
+    fn take_oldest(&mut self) -> Option<Confirm> {
+        let Sent { count, identity, state } = self.in_flight.pop_front()?;
+        self.decided -= 1;
+        let is_returned = identity.as_ref().is_some_and(|identity| self.returns.take(identity));
+        let exchange = &self.route.exchange;
+        let result = match state {
+            State::Acked if is_returned && self.route.must_route() => {
+                let key = identity.map(|identity| identity.1).unwrap_or_default();
+                Err(BinderError::new(
+                    ErrorKind::Transient,
+                    format!("no queue takes the key `{key}` from the exchange `{exchange}`"),
+                ))
+            }
+            State::Acked => Ok(if is_returned { Routing::Unrouted } else { Routing::Routed }),
+            State::Waiting(_) | State::Nacked => Err(BinderError::new(
+                ErrorKind::Unknown,
+                format!(
+                    "a queue of the exchange `{exchange}` would not take a message: it may be full or down"
+                ),
+            )),
+            State::Refused(error) => Err(error),
+            State::Lost(error) => Err(match code(&error) {
+                // With no other message unconfirmed, the broker objected to this one.
+                Some(PRECONDITION_FAILED)
+                    if self.in_flight.iter().all(|other| other.identity.is_none()) =>
+                {
+                    BinderError::new(ErrorKind::Refused, text(&error))
+                }
+                Some(ACCESS_REFUSED) => {
+                    classify(format_args!("cannot publish to `{exchange}`"), &error)
+                }
+                _ => BinderError::new(
+                    ErrorKind::Unknown,
+                    format!("cannot publish to `{exchange}`: {}", text(&error)),
+                ),
+            }),
+        };
+        Some(Confirm { count, result })
+    }
+}
+
+const BLOCKED: &str = "RabbitMQ has blocked publishers, because it is short of memory or disk";
+
+impl Sent {
+    /// Returns whether it is decided.
+    fn poll(&mut self, cx: &mut Context<'_>, returns: &mut Returns) -> bool {
+        let State::Waiting(confirm) = &mut self.state else { return true };
+        let Poll::Ready(result) = confirm.poll_unpin(cx) else { return false };
+        if let Ok(Confirmation::Ack(Some(returned)) | Confirmation::Nack(Some(returned))) = &result
+        {
+            returns.add(returned);
+        }
+        self.state = result.map_or_else(State::Lost, |confirm| {
+            if confirm.is_ack() { State::Acked } else { State::Nacked }
+        });
+        true
+    }
+}
+
+impl Publisher for RabbitPublisher {
+    fn poll_publish(
+        &mut self,
+        _: &mut Context<'_>,
+        messages: &Envelopes,
+    ) -> Poll<Result<Taken, BinderError>> {
+        if !self.channel.status().connected() {
+            // The confirms of what is in flight will tell why.
+            let closed =
+                || Err(BinderError::new(ErrorKind::Transient, "the channel to RabbitMQ is closed"));
+            return if self.in_flight.is_empty() { Poll::Ready(closed()) } else { Poll::Pending };
+        }
+        let (mut rest, now) = (&messages[..], SystemTime::now());
+        while !rest.is_empty() {
+            let (count, publication) = self.route.prepare(rest, self.frame_max, now);
+            let sent = match publication.and_then(|publication| self.check(publication)) {
+                Ok(publication) => self.send(count, publication),
+                Err(error) => Sent { count, identity: None, state: State::Refused(error) },
+            };
+            self.in_flight.push_back(sent);
+            rest = &rest[count..];
+        }
+        Poll::Ready(Ok(Taken::Sent(messages.len())))
+    }
+
+    fn poll_confirm(&mut self, cx: &mut Context<'_>) -> Poll<Confirm> {
+        if self.decided == 0 {
+            let decided = self.in_flight.iter_mut().map(|sent| sent.poll(cx, &mut self.returns));
+            self.decided = decided.take_while(|is_decided| *is_decided).count();
+            // Their returns may have come with the confirms of later messages that overtook them.
+            if self.decided > 0 {
+                let quiet = &mut Context::from_waker(Waker::noop());
+                let later = self.in_flight.iter_mut().skip(self.decided + 1);
+                later.for_each(|sent| _ = sent.poll(quiet, &mut self.returns));
+            }
+        }
+        let Some(mut confirm) = (self.decided > 0).then(|| self.take_oldest()).flatten() else {
+            return Poll::Pending;
+        };
+        while matches!(confirm.result, Ok(Routing::Routed))
+            && self.decided > 0
+            && self.returns.is_empty()
+            && matches!(self.in_flight[0].state, State::Acked)
+        {
+            confirm.count += self.take_oldest().map_or(0, |next| next.count);
+        }
+        Poll::Ready(confirm)
+    }
+
+    fn obstacle(&self) -> Option<String> {
+        self.connection.blocked().then(|| BLOCKED.into())
+    }
+}

@@ -1,0 +1,334 @@
+//! Under `spring.rabbitmq` and `rabbit.binder`.
+
+use std::time::Duration;
+
+use streambind_runtime::binder::{
+    ByteSize, FromSetting, Schema, Section,
+    Unserved::{self, Advice, Harmless, Refused},
+    settings,
+};
+
+settings! {
+    /// Under `spring.rabbitmq`.
+    struct ServerKeys {
+        /// The broker.
+        host: String = "localhost",
+        /// Its port; 5672 if unset, or with TLS 5671.
+        port: Option<u16>,
+        /// The user.
+        username: String = "guest",
+        /// The user's password.
+        password: String = "guest",
+        /// The virtual host.
+        virtual_host: String = "/",
+        /// Brokers to try in turn, in place of `host` and `port`.
+        addresses: Vec<String>,
+        /// `random` tries them in an order that each instance chooses; `none` and `inorder` as listed.
+        address_shuffle_mode: Shuffle = "none",
+        /// The time between heartbeats. A bare number is seconds.
+        requested_heartbeat: Seconds = "60",
+        /// The most channels on a connection.
+        requested_channel_max: u16 = "2047",
+        /// How long an attempt to connect may take.
+        connection_timeout: Duration = "30s",
+        /// The most that a compressed body may unpack to.
+        max_inbound_message_body_size: ByteSize = "64MB",
+    }
+}
+
+settings! {
+    /// Under `spring.rabbitmq.ssl`.
+    struct TlsKeys {
+        /// Whether to use TLS; if unset, whether there is a `bundle`.
+        enabled: Option<bool>,
+        /// The name of a bundle under `spring.ssl.bundle`.
+        bundle: Option<String>,
+        /// A PKCS12 or PEM file of the authorities to trust, in place of the system's.
+        trust_store: Option<String>,
+        /// Its password.
+        trust_store_password: String,
+        /// A PKCS12 or PEM file of the client's key and certificates.
+        key_store: Option<String>,
+        /// Its password.
+        key_store_password: String,
+    }
+}
+
+settings! {
+    /// Under `rabbit.binder`.
+    pub(crate) struct BinderKeys {
+        /// Goes before `#<n>` in the names of connections.
+        pub(crate) connection_name_prefix: String = "streambind",
+        /// The gzip level for `compress`, from 0 to 9.
+        pub(crate) compression_level: u32 = "1",
+        /// The broker's `max_message_size`. A larger message is refused without being sent.
+        pub(crate) max_message_size: ByteSize = "16MB",
+    }
+}
+
+const UNSERVED: &[(&str, Unserved)] = &[
+    ("cache.**", Harmless),
+    ("channel-rpc-timeout", Harmless),
+    ("dynamic", Harmless),
+    ("listener.type", Harmless),
+    ("publisher-confirm-type", Harmless),
+    ("publisher-confirms", Harmless),
+    ("publisher-returns", Harmless),
+    ("ssl.algorithm", Refused(&["tls", "tlsv12", "tlsv13"])),
+    ("ssl.key-store-algorithm", Harmless),
+    ("ssl.key-store-type", Harmless),
+    ("ssl.trust-store-algorithm", Harmless),
+    ("ssl.trust-store-type", Harmless),
+    ("ssl.validate-server-certificate", Refused(&["true"])),
+    ("ssl.verify-hostname", Refused(&["true"])),
+    ("stream.**", Harmless),
+    ("template.**", Harmless),
+];
+
+/// Under `listener.simple` and `listener.direct`. Spring's binder ignores them too, to its users' surprise.
+const LISTENER: &[(&str, Unserved)] = &[
+    ("acknowledge-mode", Advice("set a binding's `consumer.ack-mode`")),
+    ("auto-startup", Advice("`function.definition` chooses what starts")),
+    ("batch-size", Advice("acks are coalesced without it")),
+    ("concurrency", Advice("set a binding's `consumer.concurrency`")),
+    ("consumer-batch-enabled", Advice("a binding's `consumer.batch-mode` is the key for batches")),
+    ("consumers-per-queue", Advice("set a binding's `consumer.concurrency`")),
+    ("de-batching-enabled", Advice("batches are always unpacked")),
+    ("default-requeue-rejected", Advice("set a binding's `consumer.recoverer`")),
+    ("force-stop", Advice("set `shutdown.graceful`")),
+    ("idle-event-interval", Harmless),
+    ("max-concurrency", Advice("set a binding's `consumer.concurrency`")),
+    ("missing-queues-fatal", Advice("set `rabbit.bindings.<name>.consumer.missing-queues-fatal`")),
+    ("observation-enabled", Harmless),
+    ("prefetch", Advice("set a binding's `consumer.prefetch`")),
+    ("retry.**", Advice("set a binding's `consumer.max-attempts` and `consumer.back-off-*`")),
+];
+
+const LISTENERS: [&str; 2] = ["rabbitmq.listener.simple", "rabbitmq.listener.direct"];
+
+pub(super) fn declare(schema: &mut Schema) {
+    schema.settings::<ServerKeys>("rabbitmq");
+    schema.settings::<TlsKeys>("rabbitmq.ssl");
+    schema.unserved("rabbitmq", UNSERVED);
+    LISTENERS.iter().for_each(|path| schema.unserved(path, LISTENER));
+    schema.settings::<BinderKeys>("rabbit.binder");
+    schema.unserved("rabbit.binder", &[("admin-addresses", Harmless), ("nodes", Harmless)]);
+}
+
+/// How to reach the broker. It holds secrets, so it has no `Debug`.
+#[derive(Clone)]
+pub(crate) struct Server {
+    /// At least one.
+    pub(crate) addresses: Vec<Address>,
+    pub(crate) username: String,
+    pub(crate) password: String,
+    pub(crate) virtual_host: String,
+    pub(crate) heartbeat: u16,
+    pub(crate) channel_max: u16,
+    pub(crate) timeout: Duration,
+    pub(crate) max_unpacked: usize,
+    pub(crate) tls: Option<Tls>,
+    pub(crate) binder: BinderKeys,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Address {
+    pub(crate) host: String,
+    pub(crate) port: u16,
+}
+
+#[derive(Clone)]
+pub(crate) struct Tls {
+    pub(crate) trust: Option<Store>,
+    /// The client's certificates and its key, in one store or two.
+    pub(crate) identity: Vec<Store>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Store {
+    /// A path, or PEM text.
+    pub(crate) location: String,
+    pub(crate) password: String,
+}
+
+impl Server {
+    pub(crate) fn read(settings: &Section<'_>) -> Self {
+        let section = settings.at("rabbitmq");
+        section.check_unserved(UNSERVED);
+        LISTENERS.iter().for_each(|path| settings.at(path).check_unserved(LISTENER));
+        let (keys, tls) = (section.read::<ServerKeys>(), section.at("ssl").read::<TlsKeys>());
+        if keys.host.contains(',') {
+            section.fail("host", "takes one host; list several under `addresses`");
+        }
+        let urls = keys
+            .addresses
+            .iter()
+            .map(|text| Url::parse(text))
+            .collect::<Option<Vec<_>>>()
+            .unwrap_or_else(|| {
+                // The text may hold a password, so it is not quoted.
+                section.fail(
+                    "addresses",
+                    "each address is `[amqp[s]://][user[:password]@]host[:port][/vhost]`",
+                );
+                Vec::new()
+            });
+        // As in Spring, the first address speaks for all.
+        let first = urls.first();
+        let is_secure =
+            first.and_then(|url| url.is_secure).or(tls.enabled).unwrap_or(tls.bundle.is_some());
+        let address = |host: &str, port: Option<u16>| Address {
+            host: host.to_owned(),
+            port: port.unwrap_or(if is_secure { 5671 } else { 5672 }),
+        };
+        let mut addresses: Vec<_> = urls.iter().map(|url| address(url.host, url.port)).collect();
+        addresses.extend(urls.is_empty().then(|| address(&keys.host, keys.port)));
+        if keys.address_shuffle_mode.0 {
+            fastrand::shuffle(&mut addresses);
+        }
+        Self {
+            addresses,
+            username: first.and_then(|url| url.username).unwrap_or(&keys.username).to_owned(),
+            password: first.and_then(|url| url.password).unwrap_or(&keys.password).to_owned(),
+            virtual_host: first
+                .and_then(|url| url.virtual_host)
+                .unwrap_or(&keys.virtual_host)
+                .to_owned(),
+            heartbeat: keys.requested_heartbeat.0,
+            channel_max: keys.requested_channel_max,
+            timeout: if keys.connection_timeout.is_zero() {
+                Duration::MAX
+            } else {
+                keys.connection_timeout
+            },
+            max_unpacked: keys.max_inbound_message_body_size.0,
+            tls: is_secure.then(|| Tls::read(settings, tls)),
+            binder: settings.at("rabbit.binder").read(),
+        }
+    }
+}
+
+impl Tls {
+    fn read(settings: &Section<'_>, keys: TlsKeys) -> Self {
+        let Some(name) = keys.bundle else {
+            let store = |location: Option<String>, password| {
+                location.map(|location| Store { location, password })
+            };
+            let identity = store(keys.key_store, keys.key_store_password).into_iter().collect();
+            return Self { trust: store(keys.trust_store, keys.trust_store_password), identity };
+        };
+        let bundles = settings.outside("spring.ssl.bundle");
+        let (pem, jks) = (bundles.at("pem").named(&name), bundles.at("jks").named(&name));
+        let store = |bundle: &Section<'_>, part: &str, key: &str| {
+            let location = bundle.at(part).get(key)?;
+            Some(Store { location, password: bundle.at(part).get_or("password", "") })
+        };
+        let trust = store(&pem, "truststore", "certificate")
+            .or_else(|| store(&jks, "truststore", "location"));
+        let identity = [
+            store(&pem, "keystore", "certificate"),
+            store(&pem, "keystore", "private-key"),
+            store(&jks, "keystore", "location"),
+        ];
+        let identity: Vec<_> = identity.into_iter().flatten().collect();
+        if trust.is_none() && identity.is_empty() {
+            settings.fail(
+                "rabbitmq.ssl.bundle",
+                format!("there is no bundle `{name}` under `spring.ssl.bundle.pem` or `.jks`"),
+            );
+        }
+        Self { trust, identity }
+    }
+}
+
+/// One of `addresses`. Spring decodes no percent signs in it, so neither does this.
+#[derive(Debug, Default, PartialEq)]
+struct Url<'a> {
+    is_secure: Option<bool>,
+    username: Option<&'a str>,
+    password: Option<&'a str>,
+    host: &'a str,
+    port: Option<u16>,
+    virtual_host: Option<&'a str>,
+}
+
+impl<'a> Url<'a> {
+    fn parse(text: &'a str) -> Option<Self> {
+        let (is_secure, rest) = match text.split_once("://") {
+            Some(("amqp", rest)) => (Some(false), rest),
+            Some(("amqps", rest)) => (Some(true), rest),
+            Some(_) => return None,
+            None => (None, text),
+        };
+        let (user, rest) =
+            rest.rsplit_once('@').map_or((None, rest), |(user, rest)| (Some(user), rest));
+        let (username, password) = user
+            .and_then(|user| user.split_once(':'))
+            .map_or((user, None), |(n, p)| (Some(n), Some(p)));
+        let (place, virtual_host) = match rest.split_once('/') {
+            Some((place, name)) => (place, Some(if name.is_empty() { "/" } else { name })),
+            None => (rest, None),
+        };
+        let (host, port) = match place.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')) {
+            Some((host, port)) => (host, Some(port.parse().ok()?)),
+            None => (place, None),
+        };
+        let host = host.trim_matches(['[', ']']);
+        (!host.is_empty()).then_some(Self {
+            is_secure,
+            username,
+            password,
+            host,
+            port,
+            virtual_host,
+        })
+    }
+}
+
+#[derive(Clone)]
+struct Shuffle(bool);
+
+impl FromSetting for Shuffle {
+    fn from_setting(text: &str) -> Result<Self, String> {
+        Self::one_of(
+            text,
+            &[("none", Self(false)), ("inorder", Self(false)), ("random", Self(true))],
+        )
+    }
+}
+
+#[derive(Clone)]
+struct Seconds(u16);
+
+impl FromSetting for Seconds {
+    fn from_setting(text: &str) -> Result<Self, String> {
+        let seconds = text.parse().or_else(|_| {
+            Duration::from_setting(text).map(|time| time.as_secs_f64().ceil() as u64)
+        })?;
+        Ok(Self(seconds.try_into().unwrap_or(u16::MAX)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_has_only_the_parts_that_it_is_written_with() {
+        assert_eq!(Url::parse("a"), Some(Url { host: "a", ..Url::default() }));
+        assert_eq!(
+            Url::parse("[::1]:7/"),
+            Some(Url { host: "::1", port: Some(7), virtual_host: Some("/"), ..Url::default() })
+        );
+        let full = Url {
+            is_secure: Some(true),
+            username: Some("u"),
+            password: Some("p:@/%41"),
+            host: "h",
+            port: Some(1),
+            virtual_host: Some("v"),
+        };
+        assert_eq!(Url::parse("amqps://u:p:@/%41@h:1/v"), Some(full));
+        assert!(["http://a", "a:port", "u@"].iter().all(|text| Url::parse(text).is_none()));
+    }
+}

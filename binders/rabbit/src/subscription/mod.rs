@@ -1,0 +1,233 @@
+mod feed;
+mod prefetch;
+mod tags;
+
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use futures_util::FutureExt;
+use lapin::{
+    Channel,
+    options::{BasicAckOptions, BasicNackOptions},
+    types::FieldTable,
+};
+use streambind_runtime::binder::{
+    self, BinderError, Credit, Delivery, Disposition, ErrorKind, Settlement, Source, Subscription,
+    async_trait,
+};
+
+use self::{
+    feed::{End, Feed, Terms},
+    prefetch::Prefetch,
+    tags::{Frame, Tags},
+};
+use crate::{
+    binder::Plan,
+    declare::open_channel,
+    errors::{NOT_FOUND, classify, code, short, text},
+    settings::Consumer,
+    topology::Queue,
+    wire,
+};
+
+/// One consumer, on a channel of its own.
+pub(crate) struct RabbitSubscription {
+    channel: Arc<Channel>,
+    plan: Arc<Plan>,
+    settings: Arc<Consumer>,
+    /// The queue's name as [`Plan::suspects`] has it.
+    name: String,
+    delivery_limit: Option<u32>,
+    feed: Feed,
+    prefetch: Prefetch,
+    tags: Tags,
+    /// Unpacked, and beyond the last credit.
+    unpacked: VecDeque<Delivery>,
+    /// How many messages the runtime has, and has not settled.
+    unsettled: usize,
+}
+
+impl RabbitSubscription {
+    pub(crate) async fn open(
+        connection: &lapin::Connection,
+        plan: Arc<Plan>,
+        source: &Source,
+        queue: Queue,
+        credit: Credit,
+    ) -> Result<Self, BinderError> {
+        let settings = plan.consumer(&source.binding).clone();
+        let keys = &settings.keys;
+        let mut arguments = FieldTable::default();
+        if keys.consumer_priority >= 0 {
+            arguments.insert("x-priority".into(), keys.consumer_priority.into());
+        }
+        let terms = Terms {
+            queue: short("a queue's name", &queue.name)?,
+            tag_prefix: keys.consumer_tag_prefix.clone().unwrap_or_else(|| source.binding.clone()),
+            is_exclusive: keys.exclusive,
+            arguments,
+        };
+        // Between two consumers, such a queue would be deleted or pass to another instance. Of
+        // one that we did not declare, we cannot tell.
+        let is_plain = queue.is_durable
+            && !keys.exclusive
+            && !queue.arguments.contains_key("x-single-active-consumer");
+        let prefetch = Prefetch::new(credit, is_plain && settings.layout.keys.bind_queue);
+        let channel = Arc::new(open_channel(connection).await?);
+        let feed = Feed::start(channel.clone(), terms, prefetch.count).await.map_err(|error| {
+            let failure = classify(format_args!("cannot consume `{}`", queue.name), &error);
+            let is_fatal = keys.missing_queues_fatal && code(&error) == Some(NOT_FOUND);
+            if is_fatal { BinderError::new(ErrorKind::Fatal, failure) } else { failure }
+        })?;
+        let (name, delivery_limit) =
+            (plan.queue(binder::Queue::Input(source)).name, queue.delivery_limit());
+        Ok(Self {
+            channel,
+            plan,
+            settings,
+            name,
+            delivery_limit,
+            feed,
+            prefetch,
+            tags: Tags::default(),
+            unpacked: VecDeque::new(),
+            unsettled: 0,
+        })
+    }
+
+    /// Unpacks buffered deliveries until there are enough messages for `credit`.
+    fn unpack(&mut self, credit: Credit) {
+        let (mut count, mut bytes) = self
+            .unpacked
+            .iter()
+            .fold((0, 0), |(n, size), d| (n + d.messages.len(), size + d.messages.size()));
+        // Most messages are alike, and go as one delivery.
+        let mut plain = Vec::new();
+        let take = |plain: &mut Vec<_>| {
+            (!plain.is_empty()).then(|| Delivery::new(std::mem::take(plain), 0))
+        };
+        while count < credit.messages
+            && bytes < credit.bytes
+            && let Some(delivery) = self.feed.buffer.pop_front()
+        {
+            let (tag, returns, before) = (delivery.delivery_tag, returns(&delivery), plain.len());
+            let redeliveries = returns.unwrap_or(0).max(delivery.redelivered.into());
+            let envelope = wire::envelope(delivery, &self.settings.layout.keys.header_patterns);
+            let unpacked = wire::unpack(envelope, self.plan.server.max_unpacked, &mut plain);
+            self.tags.add(tag, plain.len() - before);
+            count += plain.len() - before;
+            bytes += plain[before..].iter().map(binder::Envelope::size).sum::<usize>();
+            let defect = unpacked.err().or_else(|| self.near_the_limit(returns?));
+            if redeliveries > 0 || defect.is_some() {
+                let mut odd = Delivery::new(plain.split_off(before), redeliveries);
+                odd.defect = defect.map(Into::into);
+                self.unpacked.extend(take(&mut plain).into_iter().chain([odd]));
+            }
+        }
+        self.unpacked.extend(take(&mut plain));
+    }
+
+    /// Leaves one return to spare, for a crash while the message is being dead-lettered.
+    fn near_the_limit(&self, returns: u32) -> Option<String> {
+        let limit = self.delivery_limit.filter(|limit| returns + 1 >= *limit)?;
+        Some(format!(
+            "it has come back {returns} times, and the quorum queue would delete it after {limit}"
+        ))
+    }
+
+    fn ended(&self, end: End) -> BinderError {
+        let name = &self.name;
+        let why = match end {
+            End::Failed(error) if is_unreadable(&error) => {
+                let is_known = !self.plan.suspects.lock().insert(name.clone());
+                match is_known {
+                    true => format!(
+                        "the queue `{name}` holds a message that cannot be read: a name or property that is not \
+                         UTF-8, or headers that nest too deep; move it away with the management pages or a shovel"
+                    ),
+                    false => format!(
+                        "a message that cannot be read broke the connection that `{name}` shared"
+                    ),
+                }
+            }
+            End::Failed(error) => format!("`{name}`: {}", text(&error)),
+            End::Cancelled => format!(
+                "RabbitMQ ended the consumer of `{name}`: the queue is deleted, or its node is down"
+            ),
+            End::Gap => format!("a delivery from `{name}` went missing"),
+        };
+        BinderError::new(ErrorKind::Transient, why)
+    }
+}
+
+/// How often a quorum queue has had the message back.
+fn returns(delivery: &lapin::message::Delivery) -> Option<u32> {
+    let headers = delivery.properties.headers().as_ref().filter(|_| delivery.redelivered)?;
+    let count = headers.inner().get("x-delivery-count")?.as_long_long_int()?;
+    u16::try_from(count).ok().map(u32::from)
+}
+
+fn is_unreadable(error: &lapin::Error) -> bool {
+    matches!(error.kind(), lapin::ErrorKind::ParsingError(_))
+}
+
+#[async_trait]
+impl Subscription for RabbitSubscription {
+    fn poll_receive(
+        &mut self,
+        cx: &mut Context<'_>,
+        credit: Credit,
+        deliveries: &mut Vec<Delivery>,
+    ) -> Poll<Result<(), BinderError>> {
+        self.feed.poll(cx).map_err(|end| self.ended(end))?;
+        if !self.feed.is_changing() && self.prefetch.follow(self.unsettled + credit.messages) {
+            self.feed.change_prefetch(self.prefetch.count);
+            self.feed.poll(cx).map_err(|end| self.ended(end))?;
+        }
+        self.unpack(credit);
+        let mut room = credit.messages;
+        while room > 0
+            && let Some(mut delivery) = self.unpacked.pop_front()
+        {
+            if delivery.messages.len() > room {
+                self.unpacked.push_front(delivery.split_off(room));
+            }
+            room -= delivery.messages.len();
+            deliveries.push(delivery);
+        }
+        self.unsettled += credit.messages - room;
+        if room < credit.messages { Poll::Ready(Ok(())) } else { Poll::Pending }
+    }
+
+    fn settle(&mut self, settlements: &[Settlement]) {
+        self.unsettled -=
+            settlements.iter().map(|s| s.deliveries.end - s.deliveries.start).sum::<u64>() as usize;
+        // The first poll queues the frame. A failure also ends the consumer, which reports it.
+        for frame in self.tags.settle(settlements) {
+            let _ = match frame {
+                Frame::AckUpTo(tag) => {
+                    self.channel.basic_ack(tag, BasicAckOptions { multiple: true }).now_or_never()
+                }
+                Frame::One(tag, Disposition::Ack) => {
+                    self.channel.basic_ack(tag, BasicAckOptions { multiple: false }).now_or_never()
+                }
+                Frame::One(tag, other) => {
+                    let options = BasicNackOptions {
+                        multiple: false,
+                        requeue: other == Disposition::Requeue,
+                    };
+                    self.channel.basic_nack(tag, options).now_or_never()
+                }
+            };
+        }
+    }
+
+    async fn close(self: Box<Self>) -> Result<(), BinderError> {
+        let failed = |error| classify("cannot close the channel", &error);
+        self.feed.cancel().await.map_err(failed)?;
+        self.channel.close(200, "".into()).await.map_err(failed)
+    }
+}

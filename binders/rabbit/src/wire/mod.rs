@@ -1,0 +1,34 @@
+//! Messages as Spring AMQP writes and reads them.
+
+pub(crate) mod batch;
+pub(crate) mod compression;
+mod properties;
+mod values;
+
+pub(crate) use properties::{envelope, properties, set_aside};
+use streambind_runtime::binder::Envelope;
+pub(crate) use values::table;
+
+pub(crate) const RECEIVED_EXCHANGE: &str = "amqp_receivedExchange";
+pub(crate) const RECEIVED_ROUTING_KEY: &str = "amqp_receivedRoutingKey";
+const CONTENT_ENCODING: &str = "amqp_contentEncoding";
+
+/// Undoes compression and batching, and adds each message to `into`. One that cannot be unpacked
+/// is added as it is, and the error says why.
+pub(crate) fn unpack(
+    mut message: Envelope,
+    max_bytes: usize,
+    into: &mut Vec<Envelope>,
+) -> Result<(), String> {
+    let unpacked =
+        compression::decompress(&mut message, max_bytes).and_then(|()| batch::split(&message));
+    match unpacked {
+        Ok(Some(parts)) => into.extend(parts),
+        Ok(None) => into.push(message),
+        Err(why) => {
+            into.push(message);
+            return Err(why);
+        }
+    }
+    Ok(())
+}

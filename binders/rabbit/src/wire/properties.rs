@@ -1,0 +1,169 @@
+//! Headers as AMQP properties, under Spring's names for them.
+
+use std::time::SystemTime;
+
+use lapin::{
+    BasicProperties,
+    message::Delivery,
+    types::{AMQPValue, FieldTable, ShortString},
+};
+use streambind_runtime::{
+    HeaderValue, Headers,
+    binder::{BinderError, Envelope},
+};
+
+use super::{CONTENT_ENCODING, RECEIVED_EXCHANGE, RECEIVED_ROUTING_KEY, values};
+use crate::{errors::short, settings::HeaderPatterns};
+
+/// AMQP has neither keys nor tombstones.
+const KEY: &str = "x-streambind-key";
+const TOMBSTONE: &str = "x-streambind-tombstone";
+
+const TIMESTAMP: &str = "amqp_timestamp";
+const PRIORITY: &str = "priority";
+
+type Getter = fn(&BasicProperties) -> &Option<ShortString>;
+type Setter = fn(BasicProperties, ShortString) -> BasicProperties;
+
+/// The properties that are text: the header that sets each, and the header that shows it.
+const TEXTS: [(&str, &str, Getter, Setter); 9] = [
+    (
+        "contentType",
+        "contentType",
+        BasicProperties::content_type,
+        BasicProperties::with_content_type,
+    ),
+    (
+        CONTENT_ENCODING,
+        CONTENT_ENCODING,
+        BasicProperties::content_encoding,
+        BasicProperties::with_content_encoding,
+    ),
+    (
+        "amqp_correlationId",
+        "amqp_correlationId",
+        BasicProperties::correlation_id,
+        BasicProperties::with_correlation_id,
+    ),
+    ("amqp_replyTo", "amqp_replyTo", BasicProperties::reply_to, BasicProperties::with_reply_to),
+    (
+        "amqp_expiration",
+        "amqp_expiration",
+        BasicProperties::expiration,
+        BasicProperties::with_expiration,
+    ),
+    ("amqp_type", "amqp_type", BasicProperties::kind, BasicProperties::with_type),
+    ("amqp_appId", "amqp_appId", BasicProperties::app_id, BasicProperties::with_app_id),
+    (
+        "amqp_clusterId",
+        "amqp_clusterId",
+        BasicProperties::cluster_id,
+        BasicProperties::with_cluster_id,
+    ),
+    ("amqp_userId", "amqp_receivedUserId", BasicProperties::user_id, BasicProperties::with_user_id),
+];
+
+/// What would make the broker drop a copy, deliver it elsewhere or later, or close the channel.
+const HAZARDS: [(&str, &str); 7] = [
+    ("amqp_expiration", "x-original-expiration"),
+    ("amqp_receivedUserId", "x-original-user-id"),
+    ("amqp_userId", "x-original-user-id"),
+    ("CC", "x-original-CC"),
+    ("BCC", "x-original-BCC"),
+    ("x-delay", "x-original-delay"),
+    ("x-deduplication-header", "x-original-deduplication-header"),
+];
+
+/// Makes the headers of a dead letter or a kept message harmless, and loses none.
+pub(crate) fn set_aside(headers: &mut Headers) {
+    for (name, aside) in HAZARDS {
+        if let Some(value) = headers.get(name).cloned() {
+            headers.remove(name);
+            headers.insert(aside, value);
+        }
+    }
+}
+
+pub(crate) fn properties(
+    message: &Envelope,
+    patterns: &HeaderPatterns,
+    is_persistent: bool,
+    now: SystemTime,
+) -> Result<BasicProperties, BinderError> {
+    let mut properties = BasicProperties::default()
+        .with_message_id(short("the message's id", message.id.to_string())?)
+        .with_delivery_mode(if is_persistent { 2 } else { 1 })
+        .with_timestamp(values::seconds(now));
+    let mut table = FieldTable::default();
+    for (name, value) in message
+        .headers
+        .iter()
+        .filter(|(name, value)| patterns.admit(name) && **value != HeaderValue::Null)
+    {
+        if let Some((.., set)) = TEXTS.iter().find(|(header, ..)| *header == name) {
+            properties = set(
+                properties,
+                short(name, value.as_str().map_or_else(|| value.to_string(), str::to_owned))?,
+            );
+        } else if let (TIMESTAMP, HeaderValue::Timestamp(time)) = (name, value) {
+            properties = properties.with_timestamp(values::seconds(*time));
+        } else if !name.starts_with("amqp_") {
+            if let (PRIORITY, Some(priority)) = (name, value.as_i64()) {
+                properties = properties.with_priority(priority.clamp(0, 255) as u8);
+            }
+            table.insert(short("a header's name", name)?, values::field(value)?);
+        }
+    }
+    if let Some(key) = &message.key {
+        table.insert(KEY.into(), AMQPValue::ByteArray(key.to_vec().into()));
+    }
+    if message.payload.is_none() {
+        table.insert(TOMBSTONE.into(), true.into());
+    }
+    Ok(if table.inner().is_empty() { properties } else { properties.with_headers(table) })
+}
+
+/// A message that comes with no id gets a new one on each delivery.
+pub(crate) fn envelope(delivery: Delivery, patterns: &HeaderPatterns) -> Envelope {
+    let Delivery { properties, exchange, routing_key, data, .. } = delivery;
+    let table = properties.headers().as_ref().map(FieldTable::inner);
+    let field = |name: &str| table?.get(name);
+    let is_tombstone = data.is_empty() && field(TOMBSTONE).is_some();
+    let mut message = Envelope::new((!is_tombstone).then(|| data.into()));
+    if let Some(id) = properties.message_id() {
+        message.id = id.as_str().into();
+    }
+    message.key = field(KEY).and_then(AMQPValue::as_byte_array).map(|key| key.as_slice().into());
+
+    let fields = table.into_iter().flatten().map(|(name, field)| (name.as_str(), field));
+    let fields = fields.filter(|(name, _)| !matches!(*name, KEY | TOMBSTONE | "x-delivery-count"));
+    let texts = TEXTS
+        .iter()
+        .filter_map(|(_, name, get, _)| Some((*name, get(&properties).as_ref()?.as_str())));
+    let texts = texts.map(|(name, text)| {
+        (
+            name,
+            if text == "application/json" {
+                HeaderValue::Text("application/json".into())
+            } else {
+                text.into()
+            },
+        )
+    });
+    let priority =
+        properties.priority().filter(|priority| *priority > 0 && field(PRIORITY).is_none());
+    let others = [
+        (PRIORITY, priority.map(HeaderValue::from)),
+        (TIMESTAMP, properties.timestamp().map(values::time)),
+    ];
+    let all = fields
+        .map(|(name, field)| (name, values::value(field)))
+        .chain(texts)
+        .chain(others.into_iter().filter_map(|(name, value)| Some((name, value?))));
+    let origin = [
+        (RECEIVED_EXCHANGE, String::from(exchange).into()),
+        (RECEIVED_ROUTING_KEY, String::from(routing_key).into()),
+    ];
+    message.headers = all.filter(|(name, _)| patterns.admit(name)).chain(origin).collect();
+    message
+}

@@ -1,0 +1,182 @@
+use std::{path::Path, process::Command, time::Duration};
+
+use servers::{Process, Proxy};
+use streambind::{__private::harness, App, Function, RunningApp, binder::Queue};
+use tokio::{
+    sync::watch,
+    task::block_in_place,
+    time::{Instant, timeout},
+};
+
+use crate::{
+    Numbered, Report,
+    tally::{Place, Tally},
+};
+
+const STRIKES: usize = 3;
+const BURST: usize = 4000;
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// What goes wrong, under load.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The broker gets SIGKILL, and starts again.
+    BrokerKilled,
+    /// The app gets SIGKILL, and starts again.
+    AppKilled,
+    /// The app gets SIGTERM, and starts again.
+    AppTerminated,
+    /// The app's connections break.
+    LinkReset,
+    /// The app's connections stay open, and carry nothing.
+    LinkStalled,
+    /// The app's queue is deleted while it is empty, and sends go on at once.
+    QueueDeleted,
+    /// The broker refuses dead letters for a while.
+    DeadLettersRefused,
+}
+
+/// A broker to run the test on. The app reads `in` as the group `g`.
+pub trait Site {
+    /// The broker's port.
+    fn port(&self) -> u16;
+
+    /// One YAML document that reaches the broker through `port`, and notices silence within seconds.
+    fn configuration(&self, port: u16) -> String;
+
+    /// Bindings under which the input `deadLetters-in-0` reads the app's dead letters.
+    fn dead_letter_reader(&self) -> String;
+
+    /// Kills the broker, and waits until it is back.
+    fn crash_and_restart(&mut self);
+
+    /// Deletes the app's queue.
+    fn delete_queue(&mut self);
+
+    /// Makes the broker refuse the app's dead letters, or take them again.
+    fn refuse_dead_letters(&mut self, refuses: bool);
+}
+
+const RELAY: &str = "
+streambind.reconnect: { interval: 50ms, max-interval: 500ms }
+streambind.bindings:
+  relay-in-0: { destination: in, group: g, consumer: { concurrency: 4, ordering-key-expression: payload.key } }
+  relay-out-0.destination: out
+streambind.default.consumer: { back-off-initial-interval: 50, back-off-max-interval: 200 }";
+
+const OBSERVER: &str = "
+streambind.reconnect: { interval: 50ms, max-interval: 500ms }
+streambind.bindings:
+  source: { destination: in, producer: { required-groups: g, send-timeout: 5m } }
+  outputs-in-0: { destination: out, group: observer }";
+
+/// Strikes three times, or kills the broker once, in the middle of a burst of messages. `relay` is that program's path.
+pub async fn run(site: &mut impl Site, fault: Fault, relay: &Path) -> Report {
+    let tally = watch::Sender::new(Tally::default());
+    let observer = observe(site, &tally).await;
+    let proxy = Proxy::start(site.port()).await.expect("a proxy");
+    let mut command = Command::new(relay);
+    command.arg(format!("{}\n---{RELAY}", site.configuration(proxy.port))).env("RUST_LOG", "off");
+    let mut app = Process::start(&mut command).expect("the relay starts");
+
+    for _ in 0..if fault == Fault::BrokerKilled { 1 } else { STRIKES } {
+        // A quorum queue that is killed just after it was declared can lose what it confirmed.
+        let warm_until =
+            Instant::now() + Duration::from_secs(if fault == Fault::BrokerKilled { 3 } else { 0 });
+        loop {
+            send(&observer, &tally, 200).await;
+            settle(&observer, &tally).await;
+            if Instant::now() >= warm_until {
+                break;
+            }
+        }
+        match fault {
+            Fault::QueueDeleted => block_in_place(|| site.delete_queue()),
+            Fault::DeadLettersRefused => block_in_place(|| site.refuse_dead_letters(true)),
+            _ => {}
+        }
+        let target = found(&tally.borrow()) + BURST / 4;
+        let mut progress = tally.subscribe();
+        let sending = tokio::spawn(send_burst(observer.bridge(), issue(&tally, BURST)));
+        if fault != Fault::QueueDeleted {
+            let under_way = progress.wait_for(|tally| found(tally) >= target);
+            timeout(PATIENCE, under_way).await.expect("the relay works").expect("a tally");
+        }
+        block_in_place(|| match fault {
+            Fault::BrokerKilled => site.crash_and_restart(),
+            Fault::AppKilled | Fault::AppTerminated => {
+                app.signal(if fault == Fault::AppKilled { "SIGKILL" } else { "SIGTERM" })
+                    .expect("a signal");
+                assert_eq!(app.wait().expect("an end").success(), fault == Fault::AppTerminated);
+                app = Process::start(&mut command).expect("the relay starts");
+            }
+            Fault::LinkReset => proxy.reset(),
+            Fault::LinkStalled => proxy.stall(),
+            Fault::QueueDeleted => {}
+            Fault::DeadLettersRefused => site.refuse_dead_letters(false),
+        });
+        sending.await.expect("every send is confirmed");
+        settle(&observer, &tally).await;
+    }
+    // Whatever is duplicated comes before these.
+    send(&observer, &tally, 200).await;
+    settle(&observer, &tally).await;
+    let report = tally.borrow().report;
+    println!("{fault:?}: {report:?}");
+    report
+}
+
+async fn observe(site: &impl Site, tally: &watch::Sender<Tally>) -> RunningApp {
+    let counter = |name, place| {
+        let tally = tally.clone();
+        Function::consumer(name, move |message: Numbered| {
+            tally.send_modify(|tally| tally.find(message, place));
+            async { Ok(()) }
+        })
+    };
+    let builder = App::builder()
+        .config_yaml(site.configuration(site.port()))
+        .config_yaml(OBSERVER)
+        .config_yaml(site.dead_letter_reader());
+    let builder = builder
+        .function(counter("outputs", Place::Output))
+        .function(counter("deadLetters", Place::DeadLetters));
+    builder.start().await.expect("the observer starts")
+}
+
+fn found(tally: &Tally) -> usize {
+    tally.report.sent - tally.report.lost
+}
+
+fn issue(tally: &watch::Sender<Tally>, count: usize) -> Vec<Numbered> {
+    let mut messages = Vec::new();
+    tally.send_modify(|tally| messages = tally.issue(count));
+    messages
+}
+
+async fn send_burst(bridge: streambind::StreamBridge, messages: Vec<Numbered>) {
+    bridge.send_all("source", messages).await.expect("confirms");
+}
+
+async fn send(observer: &RunningApp, tally: &watch::Sender<Tally>, count: usize) {
+    send_burst(observer.bridge(), issue(tally, count)).await;
+}
+
+/// Waits until every message is found, or until the rest must count as lost.
+async fn settle(observer: &RunningApp, tally: &watch::Sender<Tally>) {
+    let start = Instant::now();
+    let mut progress = tally.subscribe();
+    while start.elapsed() < PATIENCE
+        && timeout(Duration::from_secs(1), progress.wait_for(|tally| tally.report.lost == 0))
+            .await
+            .is_err()
+    {
+        let Ok(connection) = harness::connection(observer).await else { return };
+        for kept in
+            connection.browse(Queue::Unrouted("source", "in"), usize::MAX).await.unwrap_or_default()
+        {
+            let message = harness::decode(&kept).expect("one of ours").into_payload();
+            tally.send_modify(|tally| tally.find(message, Place::Unrouted));
+        }
+    }
+}

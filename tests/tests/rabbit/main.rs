@@ -1,0 +1,13 @@
+//! The `rabbit` binder on a real RabbitMQ, and beside a real Spring Cloud Stream service.
+
+mod bad_input;
+mod conformance;
+mod connections;
+mod faults;
+mod hazards;
+mod host;
+mod recovery;
+mod routing;
+mod spring;
+#[path = "../../../streambind/tests/app/support/watching.rs"]
+mod watching;
