@@ -2,7 +2,7 @@
 //!
 //! `cargo run --example orders [FILE]` takes its orders from a JSON Lines file such as
 //! `orders.jsonl` here, which is the default. The first order succeeds on a retry, and a line
-//! that is not an order is dead-lettered.
+//! that is not an order is dead-lettered. `--config FILE` lays more YAML over `application.yml`.
 
 mod input;
 mod tally;
@@ -108,12 +108,19 @@ async fn main() -> anyhow::Result<()> {
         .with_writer(std::io::stderr)
         .init();
     let here = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("orders");
-    let path = std::env::args_os().nth(1).map_or_else(|| here.join("orders.jsonl"), Into::into);
+    let mut builder = App::builder().config_file(here.join("application.yml"));
+    let (mut path, mut arguments) = (here.join("orders.jsonl"), std::env::args_os().skip(1));
+    while let Some(argument) = arguments.next() {
+        if argument == "--config" {
+            builder = builder.config_file(arguments.next().context("`--config` needs a file")?);
+        } else {
+            path = argument.into();
+        }
+    }
     let unreadable = || format!("cannot read {}", path.display());
     let (input, reading) = Input::open(&path).with_context(unreadable)?;
     let tally = Tally::default();
 
-    let builder = App::builder().config_file(here.join("application.yml"));
     let app = builder.state(input).state(tally.clone()).start().await?;
     let finished = async {
         let (lines, result) = reading.await?;

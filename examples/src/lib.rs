@@ -13,4 +13,7 @@ mod pages {
 
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
+
+    #[doc = include_str!("../../docs/partitions.md")]
+    struct Partitions;
 }

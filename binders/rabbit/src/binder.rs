@@ -16,6 +16,7 @@ use streambind_runtime::{
 use crate::{
     connection::RabbitConnection,
     settings::{self, Consumer, Layout, Producer, Server},
+    suspects::Suspects,
     tls,
     topology::{self, Declaration},
     wire::{RECEIVED_EXCHANGE, RECEIVED_ROUTING_KEY},
@@ -32,9 +33,9 @@ pub(crate) struct Plan {
     /// By binding. The defaults are under the empty name, here and in `producers`.
     consumers: HashMap<String, Arc<Consumer>>,
     producers: HashMap<String, Arc<Producer>>,
-    /// The queues that were on a connection when it broke on an unreadable message. Each gets a
-    /// connection of its own from then on, so that only the one with that message suffers.
-    pub(crate) suspects: Mutex<HashSet<String>>,
+    pub(crate) suspects: Suspects,
+    /// The queues that exist, and could not be declared as they are configured.
+    pub(crate) foreign: Mutex<HashSet<String>>,
     numbers: AtomicU64,
 }
 
@@ -69,6 +70,18 @@ impl Plan {
                 self.producer(binding).layout.unrouted_queue(destination)
             }
         }
+    }
+
+    /// Whether the source's queue is known to be as it is configured.
+    pub(crate) fn knows(&self, source: &Source) -> bool {
+        let layout = self.layout(source);
+        layout.keys.bind_queue && !self.foreign.lock().contains(&layout.queue(source).name)
+    }
+
+    /// After how many returns RabbitMQ may delete one of the source's messages for good.
+    pub(crate) fn deletes_after(&self, source: &Source) -> Option<u32> {
+        let queue = self.layout(source).queue(source);
+        queue.delivery_limit().filter(|_| !(queue.has_dead_letter_exchange() && self.knows(source)))
     }
 
     /// A number that no earlier call gave.
@@ -112,7 +125,8 @@ impl Binder for RabbitBinder {
             producers: [(String::new(), Producer::read(settings, "", false).into())]
                 .into_iter()
                 .collect(),
-            suspects: Mutex::default(),
+            suspects: Suspects::default(),
+            foreign: Mutex::default(),
             numbers: AtomicU64::new(0),
         }));
     }
@@ -124,13 +138,15 @@ impl Binder for RabbitBinder {
     fn plan_input(&mut self, source: &Source, settings: &Section<'_>) {
         let consumer = Consumer::read(settings, &source.binding, source.partition.is_some());
         let queue = consumer.layout.queue(source);
-        if let Some(limit) =
-            queue.delivery_limit().filter(|_| queue.is_quorum() && consumer.layout.keys.bind_queue)
+        if let Some(limit) = queue.delivery_limit()
+            && queue.is_quorum()
+            && !queue.has_dead_letter_exchange()
+            && consumer.layout.keys.bind_queue
         {
             let (name, dlq) = (&queue.name, consumer.layout.dead_letter_queue(source).name);
             tracing::warn!(
                 "{}: RabbitMQ deletes a message of the quorum queue `{name}` after {limit} returns. This app \
-                 dead-letters it first; to cover other consumers too, set `auto-bind-dlq`, or declare `{dlq}` and run: \
+                 dead-letters it first; to cover other consumers too, create it with `auto-bind-dlq`, or declare `{dlq}` and run: \
                  rabbitmqctl set_policy -p {} --apply-to quorum_queues {name} '^{}$' \
                  '{{\"dead-letter-exchange\":\"\",\"dead-letter-routing-key\":\"{dlq}\"}}'",
                 source.binding,

@@ -68,7 +68,7 @@ impl RabbitConnection {
 
     async fn consuming_for(&self, source: &Source) -> Result<Arc<Line>, BinderError> {
         let name = self.plan.queue(Queue::Input(source)).name;
-        if !self.plan.suspects.lock().contains(&name) {
+        if !self.plan.suspects.includes(&name) {
             return Ok(self.consuming.clone());
         }
         let known = self.isolated.lock().get(&name).filter(|own| own.status().connected()).cloned();
@@ -85,7 +85,10 @@ impl RabbitConnection {
 impl Connection for RabbitConnection {
     async fn provision(&self, source: &Source) -> Result<(), BinderError> {
         let declarations = self.plan.declarations(&self.localise(source));
-        Admin::new(self.consuming_for(source).await?.as_ref()).declare(&declarations).await
+        let foreign =
+            Admin::new(self.consuming_for(source).await?.as_ref()).declare(&declarations).await?;
+        self.plan.foreign.lock().extend(foreign);
+        Ok(())
     }
 
     async fn subscribe(
@@ -95,6 +98,14 @@ impl Connection for RabbitConnection {
     ) -> Result<Box<dyn Subscription>, BinderError> {
         let queue = self.plan.queue(Queue::Input(&self.localise(source)));
         let connection = self.consuming_for(source).await?;
+        if self.plan.suspects.is_proven(&queue.name) && self.plan.deletes_after(source).is_some() {
+            let mut admin = Admin::new(&connection);
+            let depth = admin.depth(&queue).await?;
+            if depth == 0 || admin.prove_returns_harmless(&queue).await?.is_err() {
+                let allowed = self.plan.suspects.allow_try(&queue.name, depth);
+                allowed.map_err(|why| BinderError::new(ErrorKind::Transient, why))?;
+            }
+        }
         Ok(Box::new(
             RabbitSubscription::open(&connection, self.plan.clone(), source, queue, credit).await?,
         ))
@@ -103,7 +114,7 @@ impl Connection for RabbitConnection {
     async fn publisher(&self, target: &Target) -> Result<Box<dyn Publisher>, BinderError> {
         let (route, declarations) = Route::to(target, &self.plan)?;
         Admin::new(&self.consuming).declare(&declarations).await?;
-        Ok(Box::new(RabbitPublisher::open(&self.publishing, route, &self.plan.server).await?))
+        Ok(Box::new(RabbitPublisher::open(&self.publishing, route).await?))
     }
 
     async fn depth(&self, queue: Queue<'_>) -> Result<u64, BinderError> {

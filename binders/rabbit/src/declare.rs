@@ -27,11 +27,13 @@ impl<'a> Admin<'a> {
         Self { connection, channel: None }
     }
 
-    /// What exists is used as it is, since others may have declared it first.
+    /// What exists is used as it is, since others may have declared it first. Returns the
+    /// names of the queues that may therefore differ from their declarations.
     pub(crate) async fn declare(
         &mut self,
         declarations: &[Declaration],
-    ) -> Result<(), BinderError> {
+    ) -> Result<Vec<String>, BinderError> {
+        let mut foreign = Vec::new();
         for declaration in declarations {
             let Err(error) = self.send(declaration, false).await? else { continue };
             let what = match declaration {
@@ -55,8 +57,11 @@ impl<'a> Admin<'a> {
                     text(&error)
                 );
             }
+            if let Declaration::Queue(queue) = declaration {
+                foreign.push(queue.name.clone());
+            }
         }
-        Ok(())
+        Ok(foreign)
     }
 
     pub(crate) async fn depth(&mut self, queue: &Queue) -> Result<u32, BinderError> {
@@ -67,14 +72,12 @@ impl<'a> Admin<'a> {
         }
     }
 
-    /// Takes messages and hands them back. A quorum queue counts that against its delivery limit
-    /// and then deletes them, so the queue must first prove to be classic or to have no limit.
-    pub(crate) async fn browse(
-        mut self,
+    /// A quorum queue counts each return against its delivery limit, and then deletes the message.
+    /// The inner result is `Ok` if this existing queue is classic or has no limit.
+    pub(crate) async fn prove_returns_harmless(
+        &mut self,
         queue: &Queue,
-        limit: usize,
-    ) -> Result<Vec<lapin::message::Delivery>, BinderError> {
-        let depth = self.depth(queue).await? as usize;
+    ) -> Result<lapin::Result<u32>, BinderError> {
         let mut safe = queue.clone();
         let (argument, value) = if queue.is_quorum() {
             ("x-delivery-limit", (-1).into())
@@ -82,8 +85,18 @@ impl<'a> Admin<'a> {
             ("x-queue-type", "classic".into())
         };
         safe.arguments.insert(argument.into(), value);
+        self.send(&Declaration::Queue(safe), false).await
+    }
+
+    /// Takes messages and hands them back, if that cannot harm them.
+    pub(crate) async fn browse(
+        mut self,
+        queue: &Queue,
+        limit: usize,
+    ) -> Result<Vec<lapin::message::Delivery>, BinderError> {
+        let depth = self.depth(queue).await? as usize;
         if depth > 0
-            && let Err(error) = self.send(&Declaration::Queue(safe), false).await?
+            && let Err(error) = self.prove_returns_harmless(queue).await?
         {
             let message = format!(
                 "listing `{}` could delete its messages, since it is not known to be a classic queue or to have `x-delivery-limit` -1: {}",

@@ -13,6 +13,7 @@ mod returns;
 mod route;
 mod settings;
 mod subscription;
+mod suspects;
 mod tls;
 mod topology;
 mod wire;

@@ -19,7 +19,6 @@ use crate::{
     errors::{ACCESS_REFUSED, PRECONDITION_FAILED, classify, code, text},
     returns::{Identity, Returns},
     route::{Publication, Route},
-    settings::Server,
 };
 
 /// Publishes on a channel of its own, with confirms and returns, so that an error which closes
@@ -28,7 +27,6 @@ pub(crate) struct RabbitPublisher {
     channel: Arc<Channel>,
     connection: ConnectionStatus,
     route: Route,
-    max_body: usize,
     frame_max: usize,
     in_flight: VecDeque<Sent>,
     /// How many of the first of `in_flight` are decided, with any return of theirs in `returns`.
@@ -57,7 +55,6 @@ impl RabbitPublisher {
     pub(crate) async fn open(
         connection: &lapin::Connection,
         route: Route,
-        server: &Server,
     ) -> Result<Self, BinderError> {
         if connection.status().blocked() {
             return Err(BinderError::new(ErrorKind::Transient, BLOCKED));
@@ -69,7 +66,6 @@ impl RabbitPublisher {
             channel: channel.into(),
             connection: connection.status().clone(),
             route,
-            max_body: server.binder.max_message_size.0,
             frame_max: connection.configuration().frame_max() as usize,
             in_flight: VecDeque::new(),
             decided: 0,
@@ -80,9 +76,9 @@ impl RabbitPublisher {
     /// Either excess would close the channel or the connection, with no word of which message did it.
     fn check(&self, publication: Publication) -> Result<Publication, BinderError> {
         let why = match (publication.body.len(), publication.header_bytes) {
-            (size, _) if size > self.max_body => format!(
+            (size, _) if size > self.route.max_body => format!(
                 "the message has {size} bytes, and `rabbit.binder.max-message-size` allows {}",
-                self.max_body
+                self.route.max_body
             ),
             (_, size) if size > self.frame_max => format!(
                 "the headers take about {size} bytes, and RabbitMQ's `frame_max` allows {}",
@@ -96,11 +92,11 @@ impl RabbitPublisher {
     fn send(
         &mut self,
         count: usize,
-        Publication { key, properties, body, .. }: Publication,
+        Publication { key, properties, body, is_mandatory, .. }: Publication,
     ) -> Sent {
         let identity = Identity(properties.message_id().clone(), key.clone(), body.len());
         let (channel, exchange) = (self.channel.clone(), self.route.exchange.clone());
-        let options = BasicPublishOptions { mandatory: true, immediate: false };
+        let options = BasicPublishOptions { mandatory: is_mandatory, immediate: false };
         let publish = async move {
             channel.basic_publish(exchange, key, options, &body, properties).await?.await
         };

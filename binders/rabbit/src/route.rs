@@ -22,6 +22,7 @@ pub(crate) struct Route {
     patterns: HeaderPatterns,
     is_persistent: bool,
     compression_level: u32,
+    pub(crate) max_body: usize,
 }
 
 enum Kind {
@@ -37,6 +38,8 @@ pub(crate) struct Publication {
     pub(crate) body: Bytes,
     /// No less than the size of its header frame.
     pub(crate) header_bytes: usize,
+    /// The delayed-message plugin returns all that it holds back, and delivers it nonetheless.
+    pub(crate) is_mandatory: bool,
 }
 
 impl Route {
@@ -82,7 +85,11 @@ impl Route {
         };
         let (exchange, compression_level) =
             (short("an exchange's name", exchange)?, plan.server.binder.compression_level);
-        Ok((Self { exchange, kind, patterns, is_persistent, compression_level }, declarations))
+        let max_body = plan.server.binder.max_message_size.0;
+        Ok((
+            Self { exchange, kind, patterns, is_persistent, compression_level, max_body },
+            declarations,
+        ))
     }
 
     /// Whether a return is a failure, and not just a message with no subscriber.
@@ -103,15 +110,23 @@ impl Route {
                 (count, self.outgoing(producer, name, &messages[..count]))
             }
             Kind::Copy(key, sent_to) => {
-                (1, Ok((key.clone(), Cow::Owned(copy(&messages[0], sent_to.as_ref(), frame_max)))))
+                let mut copy = copy(&messages[0], sent_to.as_ref(), frame_max);
+                // It came compressed, or the broker would not have taken it.
+                if copy.payload.as_ref().is_some_and(|body| body.len() > self.max_body) {
+                    compression::compress(&mut copy, 9);
+                }
+                (1, Ok((key.clone(), None, Cow::Owned(copy))))
             }
         };
-        let publication = prepared.and_then(|(key, message)| {
+        let publication = prepared.and_then(|(key, delay, message)| {
+            let is_held_back = matches!(&self.kind, Kind::Destination(producer, _) if producer.layout.keys.delayed_exchange)
+                && delay.or_else(|| message.headers.get_i64(wire::DELAY)).is_some_and(|delay| delay > 0);
             Ok(Publication {
                 key: short("the routing key", key)?,
-                properties: wire::properties(&message, &self.patterns, self.is_persistent, now)?,
+                properties: wire::properties(&message, &self.patterns, self.is_persistent, delay, now)?,
                 body: message.payload.clone().unwrap_or_default(),
                 header_bytes: header_bytes(&message),
+is_mandatory: !is_held_back,
             })
         });
         (count, publication)
@@ -122,20 +137,17 @@ impl Route {
         producer: &Producer,
         destination: &str,
         messages: &'a [Envelope],
-    ) -> Result<(String, Cow<'a, Envelope>), BinderError> {
+    ) -> Result<(String, Option<i64>, Cow<'a, Envelope>), BinderError> {
         let (key, delay) = address(producer, destination, &messages[0])
             .map_err(|why| BinderError::new(ErrorKind::Refused, why))?;
         let mut message = match messages {
             [one] => Cow::Borrowed(one),
             _ => Cow::Owned(batch::join(messages)),
         };
-        if let Some(delay) = delay {
-            message.to_mut().headers.insert("x-delay", delay);
-        }
         if producer.keys.compress {
             compression::compress(message.to_mut(), self.compression_level);
         }
-        Ok((key, message))
+        Ok((key, delay, message))
     }
 }
 

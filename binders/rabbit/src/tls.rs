@@ -1,5 +1,6 @@
 //! Certificates and keys, from the files that a Java service has.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use lapin::tcp::{RustlsConnector, RustlsConnectorConfig};
 use p12_keystore::{KeyStore, KeyStoreEntry};
 use rustls_pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
@@ -39,26 +40,41 @@ fn read<'a>(stores: impl IntoIterator<Item = &'a Store>) -> Result<Contents, Str
             contents.add_pem(location.as_bytes());
             continue;
         }
-        let path = ["file://", "file:", "classpath:/", "classpath:"]
-            .iter()
-            .find_map(|scheme| location.strip_prefix(scheme))
-            .unwrap_or(location);
-        let bytes =
-            std::fs::read(path).map_err(|error| format!("cannot read `{path}`: {error}"))?;
+        let (name, bytes) = load(location)?;
         if bytes.starts_with(&[0xfe, 0xed, 0xfe, 0xed]) {
             return Err(format!(
-                "`{path}` is a JKS file; convert it with `keytool -importkeystore -deststoretype pkcs12`"
+                "{name} is a JKS file; convert it with `keytool -importkeystore -deststoretype pkcs12`"
             ));
         } else if String::from_utf8_lossy(&bytes).contains(PEM) {
             contents.add_pem(&bytes);
         } else {
             let store = KeyStore::from_pkcs12(&bytes, password);
             contents.add_pkcs12(&store.map_err(|error| {
-                format!("`{path}` is not PEM, nor PKCS12 with this password: {error}")
+                format!("{name} is not PEM, nor PKCS12 with this password: {error}")
             })?);
         }
     }
     Ok(contents)
+}
+
+/// What to call a store in an error, and its bytes. A key that was pasted in place of a path has no
+/// dot, and must not be quoted.
+fn load(location: &str) -> Result<(String, Vec<u8>), String> {
+    if let Some(text) = location.strip_prefix("base64:") {
+        let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
+        return Ok((
+            "a `base64:` value".into(),
+            bytes.map_err(|_| "a `base64:` value is not Base64")?,
+        ));
+    }
+    let path = ["file://", "file:", "classpath:/", "classpath:"]
+        .iter()
+        .find_map(|scheme| location.strip_prefix(scheme))
+        .unwrap_or(location);
+    let name =
+        if path.contains('.') { format!("`{path}`") } else { "the file of a store or key".into() };
+    let bytes = std::fs::read(path).map_err(|error| format!("cannot read {name}: {error}"))?;
+    Ok((name, bytes))
 }
 
 impl Contents {
@@ -80,5 +96,21 @@ impl Contents {
                 self.certificates.push(der(certificate));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_inline_key_is_decoded_or_refused_but_never_quoted() {
+        assert_eq!(load("base64:c2Vj\n cmV0").unwrap().1, b"secret");
+        for location in ["base64:c2VjcmV0", "base64:c2VjcmV0!", "c2VjcmV0"] {
+            let store = Store { location: location.into(), password: String::new() };
+            let error = read([&store]).err().unwrap();
+            assert!(!error.contains("c2Vj"), "{error}");
+        }
+        assert!(load("no/such.pem").unwrap_err().contains("`no/such.pem`"));
     }
 }

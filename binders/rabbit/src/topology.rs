@@ -51,11 +51,14 @@ impl Queue {
         self.arguments.get("x-queue-type").is_some_and(|kind| kind.as_str() == Some("quorum"))
     }
 
-    /// After how many returns RabbitMQ would delete a message for good, if this is a quorum queue.
+    /// After how many returns RabbitMQ would take a message out, if this is a quorum queue.
     pub(crate) fn delivery_limit(&self) -> Option<u32> {
         let limit = self.arguments.get("x-delivery-limit").and_then(|limit| limit.as_i64());
-        let limit = u32::try_from(limit.unwrap_or(DEFAULT_DELIVERY_LIMIT)).ok();
-        limit.filter(|_| !self.arguments.contains_key("x-dead-letter-exchange"))
+        u32::try_from(limit.unwrap_or(DEFAULT_DELIVERY_LIMIT)).ok()
+    }
+
+    pub(crate) fn has_dead_letter_exchange(&self) -> bool {
+        self.arguments.contains_key("x-dead-letter-exchange")
     }
 }
 

@@ -23,6 +23,12 @@ pub trait Subscription: Send + 'static {
         deliveries: &mut Vec<Delivery>,
     ) -> Poll<Result<(), BinderError>>;
 
+    /// Whether a window of the broker's own, whatever the credit, lets no more come until some are
+    /// settled. The runtime reports an input that stays so.
+    fn is_full(&self) -> bool {
+        false
+    }
+
     /// Passes settlements to the broker without waiting. No delivery is settled twice. A failure
     /// shows in the next [`poll_receive`](Self::poll_receive).
     fn settle(&mut self, settlements: &[Settlement]);

@@ -58,6 +58,10 @@ impl Intake {
         matches!(self.state, State::Opening(_))
     }
 
+    pub(super) fn is_full(&self) -> bool {
+        matches!(&self.state, State::Open(subscription) if subscription.is_full())
+    }
+
     pub(super) fn poll(
         &mut self,
         cx: &mut Context<'_>,

@@ -98,7 +98,7 @@ impl Pump {
                 return self.finish().await;
             }
             let credit = self.credit();
-            let is_full = credit.messages == 0 && self.crew.busy() == 0;
+            let is_full = self.crew.busy() == 0 && (credit.messages == 0 || self.intake.is_full());
             self.note_blockage(is_full && self.ledger.open_outputs().0 > 0);
             let is_probed = is_idle && !self.probes.is_empty();
             let intake = poll_fn(|cx| match self.intake.poll(cx, credit, &mut deliveries) {

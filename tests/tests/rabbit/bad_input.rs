@@ -1,4 +1,4 @@
-use std::io::Write;
+use std::io::Read;
 
 use lapin::{BasicProperties, types::AMQPValue};
 use serde_json::{Value, json};
@@ -82,16 +82,15 @@ async fn keys_that_do_not_do_what_they_seem_to_get_a_warning() {
 async fn a_body_that_cannot_be_unpacked_is_dead_lettered_as_it_came() {
     let host = Host::new().await;
     let (_app, seen) = host.watch("rabbitmq.max-inbound-message-body-size: 1MB").await;
-    let mut bomb = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    bomb.write_all(&vec![0; 4 << 20]).unwrap();
     let encoded =
         |encoding: &str| BasicProperties::default().with_content_encoding(encoding.into());
     let batched = || with_headers([("springBatchFormat", text("lengthHeader4"))]);
     for (body, properties, cause) in [
-        (bomb.finish().unwrap(), encoded("gzip"), "max-inbound-message-body-size"),
+        (gzip(&vec![0; 4 << 20]), encoded("gzip"), "max-inbound-message-body-size"),
         (b"plain".to_vec(), encoded("gzip"), "cannot be unpacked"),
         (b"plain".to_vec(), encoded("zip"), "cannot be unpacked"),
         (b"\0\0\0\x01a\xff\xff\xff\xff".to_vec(), batched(), "do not add up"),
+        (gzip(b"\xff"), batched().with_content_encoding("gzip".into()), "do not add up"),
         (Vec::new(), batched(), "do not add up"),
         (vec![0; 1 << 20], batched(), "more than 100000"),
     ] {
@@ -122,6 +121,51 @@ async fn a_body_that_cannot_be_unpacked_is_dead_lettered_as_it_came() {
 }
 
 #[tokio::test]
+async fn a_body_that_unpacks_to_more_than_the_broker_takes_is_dead_lettered_compressed() {
+    let (host, body) = (Host::new().await, vec![b'x'; 17 << 20]);
+    let _app = host.start(relay, "").await;
+    host.publish(
+        "in",
+        "",
+        &gzip(&body),
+        BasicProperties::default().with_content_encoding("gzip".into()),
+    )
+    .await;
+    let letter = host.take("in.g.dlq", 1).await.remove(0);
+    let mut unpacked = Vec::new();
+    flate2::read::GzDecoder::new(&letter.data[..]).read_to_end(&mut unpacked).unwrap();
+    assert!(unpacked == body && letter.properties.content_encoding() == &Some("gzip".into()));
+}
+
+fn gzip(body: &[u8]) -> Vec<u8> {
+    let mut packed = Vec::new();
+    flate2::read::GzEncoder::new(body, flate2::Compression::fast())
+        .read_to_end(&mut packed)
+        .unwrap();
+    packed
+}
+
+fn publish_unreadable(host: &Host) {
+    let nested = (0..80).fold(json!(1), |inner, _| json!({ "a": inner }));
+    let message = json!({ "routing_key": "", "payload": "1", "payload_encoding": "string", "properties": { "headers": nested } });
+    host.api("POST", "exchanges/@/in/publish", message);
+}
+
+#[tokio::test]
+async fn an_unreadable_message_is_not_tried_until_a_quorum_queue_deletes_it() {
+    let host = Host::new().await;
+    let (app, seen) = host.watch("$c.quorum: { enabled: true, delivery-limit: 4 }").await;
+    publish_unreadable(&host);
+    health_says(&app, "More tries could make RabbitMQ delete it").await;
+    assert_eq!(host.depth("in.g").await, 1);
+
+    host.api("DELETE", "queues/@/in.g/contents", Value::Null);
+    eventually("a new consumer", async || app.health().is_up()).await;
+    app.bridge().send("in", "next").await.unwrap();
+    assert_eq!(texts(&seen, 1).await, ["next"]);
+}
+
+#[tokio::test]
 async fn a_message_that_the_client_cannot_read_stops_only_its_own_queue_and_health_names_it() {
     let host = Host::new().await;
     let seen = Seen::default();
@@ -136,9 +180,7 @@ async fn a_message_that_the_client_cannot_read_stops_only_its_own_queue_and_heal
         .builder(relay, "bindings.other-in-0: { destination: elsewhere, group: g }")
         .function(other);
     let app = builder.state(seen.clone()).start().await.unwrap();
-    let nested = (0..80).fold(json!(1), |inner, _| json!({ "a": inner }));
-    let message = json!({ "routing_key": "", "payload": "1", "payload_encoding": "string", "properties": { "headers": nested } });
-    host.api("POST", "exchanges/@/in/publish", message);
+    publish_unreadable(&host);
 
     health_says(&app, "the queue `in.g` holds a message that cannot be read").await;
     app.bridge().send_all("elsewhere", 0..500).await.unwrap();

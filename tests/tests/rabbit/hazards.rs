@@ -14,12 +14,23 @@ use streambind::{
 
 use crate::host::*;
 
+#[consumer(name = "f")]
+fn always_requeues(_: u32) -> Result<(), HandlerError> {
+    Err(HandlerError::requeue("later"))
+}
+
+#[tokio::test]
+async fn auto_bind_dlq_protects_a_quorum_queue_that_exists_without_a_dead_letter_exchange() {
+    let host = Host::new().await;
+    host.declare("in.g", json!({ "x-queue-type": "quorum" }));
+    let app =
+        host.start(always_requeues, "$c: { quorum.enabled: true, auto-bind-dlq: true }").await;
+    app.bridge().send("in", 1).await.unwrap();
+    assert_eq!(host.bodies("in.g.dlq", 1).await, ["1"]);
+}
+
 #[tokio::test]
 async fn a_quorum_queues_delivery_limit_deletes_nothing() {
-    #[consumer(name = "f")]
-    fn always_requeues(_: u32) -> Result<(), HandlerError> {
-        Err(HandlerError::requeue("later"))
-    }
     let (host, logs) = (Host::new().await, Captured::start());
     let app = host.start(always_requeues, "$c.quorum.enabled: true").await;
     assert_has(
@@ -224,6 +235,30 @@ async fn the_window_widens_for_a_fast_handler_and_narrows_for_a_slow_one() {
         matches!(prefetches(&host)[..], [..=4])
     };
     eventually("a narrow window", trickle).await;
+}
+
+#[tokio::test]
+async fn a_queue_that_exists_as_auto_delete_keeps_its_consumer_and_so_its_messages() {
+    let host = Host::new().await;
+    host.api("PUT", "queues/@/in.g", json!({ "durable": true, "auto_delete": true }));
+    let (app, seen) = host.watch("").await;
+    app.bridge().send_all("in", 0..3000).await.unwrap();
+    assert!(texts(&seen, 3000).await.into_iter().eq((0..3000).map(|number| number.to_string())));
+}
+
+#[tokio::test]
+async fn a_steady_window_that_fills_with_unused_acks_is_reported() {
+    #[consumer(name = "f")]
+    fn hoards(_: u32, ack: Ack, State(acks): State<Log<Ack>>) {
+        acks.push(ack);
+    }
+    let (host, acks) = (Host::new().await, Log::<Ack>::default());
+    let settings = "$c: { single-active-consumer: true, acknowledge-mode: manual }";
+    let app = host.builder(hoards, settings).state(acks.clone()).start().await.unwrap();
+    app.bridge().send_all("in", 0..300).await.unwrap();
+    health_says(&app, "because 256 wait for an `Ack`").await;
+    acks.take().into_iter().for_each(Ack::ack);
+    within(acks.wait_for(44)).await;
 }
 
 #[tokio::test]

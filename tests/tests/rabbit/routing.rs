@@ -13,7 +13,7 @@ async fn each_kind_of_exchange_routes_by_its_own_rule() {
     for (kind, binding, routed) in [
         (
             "topic",
-            "binding-routing-key: 'eu.*, *.vip', binding-routing-key-delimiter: ','",
+            "binding-routing-key: 'eu.*,*.vip', binding-routing-key-delimiter: ','",
             [true, true, false],
         ),
         ("direct", "binding-routing-key: eu.plain", [true, false, false]),
@@ -203,6 +203,29 @@ async fn an_output_has_the_users_headers_and_nothing_of_the_hop() {
         (output.properties.headers(), output.properties.expiration()),
         (with_headers([("tenant", text("acme"))]).headers(), &None)
     );
+}
+
+#[tokio::test]
+async fn header_patterns_leave_what_says_how_to_read_the_body() {
+    let host = Host::new().await;
+    let settings = "bindings.f-out-0.destination: in, $c.header-patterns: tenant, \
+        $p: { header-patterns: tenant, batching-enabled: true, compress: true }";
+    let (app, seen) = host.watch(settings).await;
+    app.bridge().send_all("f-out-0", ["foo", "bar"]).await.unwrap();
+    assert_eq!(texts(&seen, 2).await, ["foo", "bar"]);
+}
+
+/// An exchange with no queue returns a message just as the plugin returns each that it holds back.
+#[tokio::test]
+async fn only_a_message_with_no_delay_can_count_as_unrouted() {
+    let host = Host::new().await;
+    host.api("PUT", "exchanges/@/out", json!({ "type": "topic" }));
+    let settings =
+        "$p: { declare-exchange: false, delayed-exchange: true, delay-expression: payload }";
+    let app = host.start(relay, settings).await;
+    let receipts = app.bridge().send_all("f-out-0", [1000, 0]).await.unwrap();
+    assert_eq!((receipts[0].routed(), receipts[1].routed()), (true, false));
+    assert_eq!(host.bodies("out.unrouted", 1).await, ["0"]);
 }
 
 #[tokio::test]

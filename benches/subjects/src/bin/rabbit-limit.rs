@@ -3,7 +3,11 @@
 
 use std::time::UNIX_EPOCH;
 
-use futures_util::{Stream, StreamExt, future::join_all, stream};
+use futures_util::{
+    FutureExt, Stream, StreamExt,
+    future::{join_all, maybe_done},
+    stream,
+};
 use harness::{BROKER_SENDERS, Order, Run};
 use lapin::{BasicProperties, Channel, Connection, PublisherConfirm, options::*};
 
@@ -78,29 +82,54 @@ async fn consume(prefetch: u16) {
     harness::rounds(harness::receive).await;
 }
 
+/// Queues the order's frames at once, with no wait for the socket. Resolves on its confirm.
+fn send_now(channel: &'static Channel, order: Order) -> impl Future<Output = ()> {
+    let sending = async move { confirmed([publish(channel, "out", order).await]).await };
+    let mut sending = Box::pin(maybe_done(sending));
+    sending.as_mut().now_or_never();
+    sending
+}
+
 async fn process(prefetch: u16) {
-    let (input, output) = (channel().await, channel().await);
+    let (input, output) = (channel().await, &*Box::leak(Box::new(channel().await)));
     let mut orders = orders(&input, prefetch).await;
     let (sent, mut unconfirmed) = tokio::sync::mpsc::unbounded_channel();
     tokio::spawn(async move {
         while let Some((orders, tag)) = orders.next().await {
-            let confirms =
-                join_all(orders.into_iter().map(|order| publish(&output, "out", order.priced())))
-                    .await;
+            let confirms: Vec<_> =
+                orders.into_iter().map(|order| send_now(output, order.priced())).collect();
             sent.send((confirms, tag)).expect("the acking task");
         }
     });
+    let confirmed = stream::poll_fn(move |cx| unconfirmed.poll_recv(cx))
+        .then(async |(confirms, tag)| {
+            for confirm in confirms {
+                confirm.await;
+            }
+            tag
+        })
+        .ready_chunks(512);
     tokio::spawn(async move {
-        while let Some((confirms, tag)) = unconfirmed.recv().await {
-            confirmed(confirms).await;
-            ack(&input, tag).await;
-        }
+        confirmed.for_each(async |tags| ack(&input, tags[tags.len() - 1]).await).await;
     });
     harness::rounds(harness::receive).await;
 }
 
-/// Each sender keeps up to `bursts` bursts of `burst` messages unconfirmed.
-async fn send(senders: u64, burst: usize, bursts: usize) {
+async fn send() {
+    let output = &*Box::leak(Box::new(channel().await));
+    let send_each = |orders: Box<dyn Iterator<Item = Order> + Send>| async move {
+        for order in orders {
+            let id = order.id;
+            confirmed([publish(output, "out", order).await]).await;
+            harness::passed(id);
+        }
+    };
+    harness::rounds(async |count| harness::from_tasks(BROKER_SENDERS, count, send_each).await)
+        .await;
+}
+
+/// Keeps up to `bursts` bursts of 250 messages unconfirmed.
+async fn send_all(bursts: usize) {
     let output = &*Box::leak(Box::new(channel().await));
     let send_burst = move |orders: Vec<Order>| async move {
         let ids: Vec<_> = orders.iter().map(|order| order.id).collect();
@@ -108,10 +137,9 @@ async fn send(senders: u64, burst: usize, bursts: usize) {
             .await;
         ids.into_iter().for_each(harness::passed);
     };
-    let send_share = |orders| {
-        stream::iter(orders).chunks(burst).map(send_burst).buffered(bursts).collect::<()>()
-    };
-    harness::rounds(async |count| harness::from_tasks(senders, count, send_share).await).await;
+    let send_share =
+        |orders| stream::iter(orders).chunks(250).map(send_burst).buffered(bursts).collect::<()>();
+    harness::rounds(async |count| harness::from_tasks(1, count, send_share).await).await;
 }
 
 async fn latency(per_second: u64) {
@@ -123,16 +151,22 @@ async fn latency(per_second: u64) {
 
 fn main() {
     let mut runs = Vec::new();
-    for window in [500, 1000, 3000] {
+    for window in [500, 1000, 3000, 8000] {
         let tuning = format!("{window} in flight");
         runs.push(Run::new("rabbit/consume", "limit", move |_| consume(window)).tuned(&tuning));
         runs.push(Run::new("rabbit/process", "limit", move |_| process(window)).tuned(&tuning));
         runs.push(
-            Run::new("rabbit/send-all", "limit", move |_| send(1, 250, usize::from(window) / 250))
+            Run::new("rabbit/send-all", "limit", move |_| send_all(usize::from(window) / 250))
                 .tuned(&tuning),
         );
     }
-    runs.push(Run::new("rabbit/send", "limit", |_| send(BROKER_SENDERS, 1, 1)));
+    for (tuning, is_one_thread) in [("one thread", true), ("a thread to a core", false)] {
+        runs.push(
+            Run::new("rabbit/send", "limit", |_| send())
+                .single_threaded(is_one_thread)
+                .tuned(tuning),
+        );
+    }
     runs.push(Run::new("rabbit/latency-1000", "limit", |_| latency(1000)));
     runs.push(Run::new("rabbit/latency-100", "limit", |_| latency(100)));
     harness::main(runs);

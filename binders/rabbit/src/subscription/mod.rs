@@ -75,7 +75,7 @@ impl RabbitSubscription {
         let is_plain = queue.is_durable
             && !keys.exclusive
             && !queue.arguments.contains_key("x-single-active-consumer");
-        let prefetch = Prefetch::new(credit, is_plain && settings.layout.keys.bind_queue);
+        let prefetch = Prefetch::new(credit, is_plain && plan.knows(source));
         let channel = Arc::new(open_channel(connection).await?);
         let feed = Feed::start(channel.clone(), terms, prefetch.count).await.map_err(|error| {
             let failure = classify(format_args!("cannot consume `{}`", queue.name), &error);
@@ -83,7 +83,7 @@ impl RabbitSubscription {
             if is_fatal { BinderError::new(ErrorKind::Fatal, failure) } else { failure }
         })?;
         let (name, delivery_limit) =
-            (plan.queue(binder::Queue::Input(source)).name, queue.delivery_limit());
+            (plan.queue(binder::Queue::Input(source)).name, plan.deletes_after(source));
         Ok(Self {
             channel,
             plan,
@@ -141,18 +141,7 @@ impl RabbitSubscription {
     fn ended(&self, end: End) -> BinderError {
         let name = &self.name;
         let why = match end {
-            End::Failed(error) if is_unreadable(&error) => {
-                let is_known = !self.plan.suspects.lock().insert(name.clone());
-                match is_known {
-                    true => format!(
-                        "the queue `{name}` holds a message that cannot be read: a name or property that is not \
-                         UTF-8, or headers that nest too deep; move it away with the management pages or a shovel"
-                    ),
-                    false => format!(
-                        "a message that cannot be read broke the connection that `{name}` shared"
-                    ),
-                }
-            }
+            End::Failed(error) if is_unreadable(&error) => self.plan.suspects.accuse(name),
             End::Failed(error) => format!("`{name}`: {}", text(&error)),
             End::Cancelled => format!(
                 "RabbitMQ ended the consumer of `{name}`: the queue is deleted, or its node is down"
@@ -200,6 +189,10 @@ impl Subscription for RabbitSubscription {
         }
         self.unsettled += credit.messages - room;
         if room < credit.messages { Poll::Ready(Ok(())) } else { Poll::Pending }
+    }
+
+    fn is_full(&self) -> bool {
+        self.prefetch.is_fixed && self.unsettled >= self.prefetch.count.into()
     }
 
     fn settle(&mut self, settlements: &[Settlement]) {

@@ -12,7 +12,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// RabbitMQ's window, kept near the runtime's. A change means a new consumer, so it comes in steps.
 pub(super) struct Prefetch {
     pub(super) count: u16,
-    is_fixed: bool,
+    pub(super) is_fixed: bool,
     too_wide_since: Option<Instant>,
 }
 

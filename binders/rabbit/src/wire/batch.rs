@@ -2,11 +2,11 @@
 
 use streambind_runtime::{HeaderValue, binder::Envelope};
 
-const FORMAT: &str = "springBatchFormat";
+pub(super) const FORMAT: &str = "springBatchFormat";
 const LENGTH_HEADER: &str = "lengthHeader4";
 
 /// The format has no place for each message's id.
-const IDS: &str = "x-streambind-batch-ids";
+pub(super) const IDS: &str = "x-streambind-batch-ids";
 
 /// So many tiny parts would take far more memory than the body that holds them.
 const MAX_PARTS: usize = 100_000;

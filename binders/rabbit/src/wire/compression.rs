@@ -8,7 +8,7 @@ use streambind_runtime::binder::Envelope;
 
 use super::CONTENT_ENCODING;
 
-const AUTO_DECOMPRESS: &str = "springAutoDecompress";
+pub(super) const AUTO_DECOMPRESS: &str = "springAutoDecompress";
 
 pub(crate) fn compress(message: &mut Envelope, level: u32) {
     let Some(body) = &message.payload else { return };
@@ -25,12 +25,12 @@ pub(crate) fn compress(message: &mut Envelope, level: u32) {
     message.headers.insert(AUTO_DECOMPRESS, true);
 }
 
-/// Changes the message only if it succeeds.
-pub(super) fn decompress(message: &mut Envelope, max_bytes: usize) -> Result<(), String> {
+/// `None` if the message is not compressed.
+pub(super) fn decompress(message: &Envelope, max_bytes: usize) -> Result<Option<Envelope>, String> {
     let (Some(encoding), Some(body)) =
         (message.headers.get_str(CONTENT_ENCODING), &message.payload)
     else {
-        return Ok(());
+        return Ok(None);
     };
     let (outer, inner) =
         encoding.split_once(':').or_else(|| encoding.split_once(',')).unwrap_or((encoding, ""));
@@ -43,7 +43,7 @@ pub(super) fn decompress(message: &mut Envelope, max_bytes: usize) -> Result<(),
         "zip" => zip::ZipArchive::new(Cursor::new(body))
             .map_err(io::Error::from)
             .and_then(|mut archive| read(&mut archive.by_index(0)?)),
-        _ => return Ok(()),
+        _ => return Ok(None),
     };
     if size.map_err(|error| {
         format!("the body is marked as {outer}, but cannot be unpacked: {error}")
@@ -53,11 +53,12 @@ pub(super) fn decompress(message: &mut Envelope, max_bytes: usize) -> Result<(),
             "the body unpacks to more than the {max_bytes} bytes of `spring.rabbitmq.max-inbound-message-body-size`"
         ));
     }
+    let mut message = message.clone();
     match inner.trim().to_owned() {
         inner if inner.is_empty() => message.headers.remove(CONTENT_ENCODING),
         inner => message.headers.insert(CONTENT_ENCODING, inner),
     }
     message.headers.remove(AUTO_DECOMPRESS);
     message.payload = Some(unpacked.into());
-    Ok(())
+    Ok(Some(message))
 }

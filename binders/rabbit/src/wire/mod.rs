@@ -11,17 +11,20 @@ pub(crate) use values::table;
 
 pub(crate) const RECEIVED_EXCHANGE: &str = "amqp_receivedExchange";
 pub(crate) const RECEIVED_ROUTING_KEY: &str = "amqp_receivedRoutingKey";
+pub(crate) const DELAY: &str = "x-delay";
 const CONTENT_ENCODING: &str = "amqp_contentEncoding";
 
 /// Undoes compression and batching, and adds each message to `into`. One that cannot be unpacked
 /// is added as it is, and the error says why.
 pub(crate) fn unpack(
-    mut message: Envelope,
+    message: Envelope,
     max_bytes: usize,
     into: &mut Vec<Envelope>,
 ) -> Result<(), String> {
-    let unpacked =
-        compression::decompress(&mut message, max_bytes).and_then(|()| batch::split(&message));
+    let unpacked = compression::decompress(&message, max_bytes).and_then(|plain| match plain {
+        Some(plain) => Ok(Some(batch::split(&plain)?.unwrap_or_else(|| vec![plain]))),
+        None => batch::split(&message),
+    });
     match unpacked {
         Ok(Some(parts)) => into.extend(parts),
         Ok(None) => into.push(message),

@@ -12,7 +12,9 @@ use streambind_runtime::{
     binder::{BinderError, Envelope},
 };
 
-use super::{CONTENT_ENCODING, RECEIVED_EXCHANGE, RECEIVED_ROUTING_KEY, values};
+use super::{
+    CONTENT_ENCODING, DELAY, RECEIVED_EXCHANGE, RECEIVED_ROUTING_KEY, batch, compression, values,
+};
 use crate::{errors::short, settings::HeaderPatterns};
 
 /// AMQP has neither keys nor tombstones.
@@ -70,9 +72,22 @@ const HAZARDS: [(&str, &str); 7] = [
     ("amqp_userId", "x-original-user-id"),
     ("CC", "x-original-CC"),
     ("BCC", "x-original-BCC"),
-    ("x-delay", "x-original-delay"),
+    (DELAY, "x-original-delay"),
     ("x-deduplication-header", "x-original-deduplication-header"),
 ];
+
+/// No pattern stops the headers that say how to read the body.
+fn passes(patterns: &HeaderPatterns, name: &str) -> bool {
+    patterns.admit(name)
+        || matches!(
+            name,
+            "contentType"
+                | CONTENT_ENCODING
+                | compression::AUTO_DECOMPRESS
+                | batch::FORMAT
+                | batch::IDS
+        )
+}
 
 /// Makes the headers of a dead letter or a kept message harmless, and loses none.
 pub(crate) fn set_aside(headers: &mut Headers) {
@@ -88,6 +103,7 @@ pub(crate) fn properties(
     message: &Envelope,
     patterns: &HeaderPatterns,
     is_persistent: bool,
+    delay: Option<i64>,
     now: SystemTime,
 ) -> Result<BasicProperties, BinderError> {
     let mut properties = BasicProperties::default()
@@ -98,7 +114,7 @@ pub(crate) fn properties(
     for (name, value) in message
         .headers
         .iter()
-        .filter(|(name, value)| patterns.admit(name) && **value != HeaderValue::Null)
+        .filter(|(name, value)| passes(patterns, name) && **value != HeaderValue::Null)
     {
         if let Some((.., set)) = TEXTS.iter().find(|(header, ..)| *header == name) {
             properties = set(
@@ -113,6 +129,9 @@ pub(crate) fn properties(
             }
             table.insert(short("a header's name", name)?, values::field(value)?);
         }
+    }
+    if let Some(delay) = delay {
+        table.insert(DELAY.into(), values::field(&delay.into())?);
     }
     if let Some(key) = &message.key {
         table.insert(KEY.into(), AMQPValue::ByteArray(key.to_vec().into()));
@@ -164,6 +183,6 @@ pub(crate) fn envelope(delivery: Delivery, patterns: &HeaderPatterns) -> Envelop
         (RECEIVED_EXCHANGE, String::from(exchange).into()),
         (RECEIVED_ROUTING_KEY, String::from(routing_key).into()),
     ];
-    message.headers = all.filter(|(name, _)| patterns.admit(name)).chain(origin).collect();
+    message.headers = all.filter(|(name, _)| passes(patterns, name)).chain(origin).collect();
     message
 }

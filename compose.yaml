@@ -1,0 +1,7 @@
+# A broker for trying the examples. The tests start their own.
+services:
+  rabbitmq:
+    image: rabbitmq:4.2-management
+    ports:
+      - 127.0.0.1:5672:5672
+      - 127.0.0.1:15672:15672
