@@ -1,16 +1,26 @@
-use std::{future::poll_fn, ops::Range, task::Poll};
+use std::{cell::RefCell, future::poll_fn, ops::Range, task::Poll};
 
 use tokio::sync::mpsc;
 
 use super::{Output, Reply, Resolved, Submitted};
 use crate::message::Envelopes;
 
+type Channel = (Reply, mpsc::UnboundedReceiver<Resolved>);
+
+/// A channel costs more to make than a message does to send, so a thread keeps some that are done with.
+const MAX_SPARE: usize = 128;
+thread_local!(static SPARE: RefCell<Vec<Channel>> = const { RefCell::new(Vec::new()) });
+
+fn channel() -> Channel {
+    SPARE.with_borrow_mut(Vec::pop).unwrap_or_else(mpsc::unbounded_channel)
+}
+
 /// One sender's messages on an output, numbered from 0. Dropping it withdraws those that the
 /// broker has not seen.
 pub(crate) struct Flight<'a> {
     output: &'a Output,
     /// Made on first need, so that a send that is confirmed at once allocates nothing.
-    channel: Option<(Reply, mpsc::UnboundedReceiver<Resolved>)>,
+    channel: Option<Channel>,
     submitted: u64,
     unresolved: usize,
     /// The size of the unresolved messages, taking them to be of equal size.
@@ -29,8 +39,7 @@ impl<'a> Flight<'a> {
     #[inline]
     pub(crate) fn submit(&mut self, batch: Envelopes, admit: impl FnOnce() -> bool) -> Submitted {
         let (count, bytes) = (batch.len(), batch.size());
-        let reply =
-            || (self.channel.get_or_insert_with(mpsc::unbounded_channel).0.clone(), self.submitted);
+        let reply = || (self.channel.get_or_insert_with(channel).0.clone(), self.submitted);
         let submitted = self.output.submit(batch, admit, reply);
         if submitted == Submitted::Pending {
             self.unresolved += count;
@@ -97,6 +106,13 @@ impl Drop for Flight<'_> {
     fn drop(&mut self) {
         if self.unresolved > 0 {
             self.abandon();
+        } else if let Some(channel) = self.channel.take() {
+            let _ = SPARE.try_with(|spare| {
+                let mut spare = spare.borrow_mut();
+                if spare.len() < MAX_SPARE {
+                    spare.push(channel);
+                }
+            });
         }
     }
 }

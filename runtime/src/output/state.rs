@@ -18,6 +18,7 @@ pub(super) struct State {
     /// Messages that find no room are refused, to break a cycle that has filled its queues.
     pub(super) overflowing: bool,
     retired: bool,
+    gathering: Gathering,
     pub(super) metrics: Metrics,
 }
 
@@ -33,6 +34,16 @@ enum Channel {
     /// The driver has yet to see this.
     Failed(BinderError),
     Closed(BinderError),
+}
+
+/// While earlier messages await their confirms, single messages are left to the driver, which lets
+/// other senders add theirs first. A burst then costs the client one write.
+#[derive(Default, PartialEq)]
+enum Gathering {
+    #[default]
+    No,
+    DriverWoken,
+    DriverYielded,
 }
 
 impl State {
@@ -57,7 +68,7 @@ impl State {
         (reply, first): (Reply, u64),
         taken: Option<Taken>,
     ) {
-        let was_empty = self.pending.is_empty();
+        let (was_empty, is_single) = (self.pending.is_empty(), batch.len() == 1);
         self.pending.push(batch, reply, first);
         if let Channel::Closed(cause) = &self.channel {
             return self.close(output, cause.clone());
@@ -65,7 +76,12 @@ impl State {
         if let Some(taken) = taken {
             self.note(output, taken);
         }
-        self.advance(output);
+        if was_empty || !is_single {
+            self.advance(output);
+        } else if self.gathering == Gathering::No {
+            self.gathering = Gathering::DriverWoken;
+            self.wake_driver();
+        }
         if was_empty && !self.pending.is_empty() {
             output.work.notify_waiters();
         }
@@ -202,6 +218,12 @@ impl State {
         if let Channel::Open { waker, .. } = &mut self.channel {
             waker.clone_from(cx.waker());
         }
+        if self.gathering == Gathering::DriverWoken {
+            self.gathering = Gathering::DriverYielded;
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        self.gathering = Gathering::No;
         self.advance(output);
         match &self.channel {
             _ if self.is_finished() => Poll::Ready(None),
