@@ -123,8 +123,8 @@ impl Connection for RabbitConnection {
 
     async fn browse(&self, queue: Queue<'_>, limit: usize) -> Result<Vec<Envelope>, BinderError> {
         let messages = Admin::new(&self.consuming).browse(&self.plan.queue(queue), limit).await?;
-        let patterns = HeaderPatterns::all();
-        Ok(messages.into_iter().map(|message| wire::envelope(message, &patterns)).collect())
+        let mut reader = wire::Reader::new(HeaderPatterns::all());
+        Ok(messages.into_iter().map(|message| reader.read(message)).collect())
     }
 
     async fn lost(&self) -> BinderError {

@@ -68,7 +68,8 @@ impl State {
         (reply, first): (Reply, u64),
         taken: Option<Taken>,
     ) {
-        let (was_empty, is_single) = (self.pending.is_empty(), batch.len() == 1);
+        let was_empty = self.pending.is_empty();
+        let may_wait = batch.len() == 1 && self.pending.in_flight() > 0;
         self.pending.push(batch, reply, first);
         if let Channel::Closed(cause) = &self.channel {
             return self.close(output, cause.clone());
@@ -76,7 +77,7 @@ impl State {
         if let Some(taken) = taken {
             self.note(output, taken);
         }
-        if was_empty || !is_single {
+        if !may_wait {
             self.advance(output);
         } else if self.gathering == Gathering::No {
             self.gathering = Gathering::DriverWoken;

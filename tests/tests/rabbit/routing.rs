@@ -206,6 +206,30 @@ async fn an_output_has_the_users_headers_and_nothing_of_the_hop() {
 }
 
 #[tokio::test]
+async fn each_message_in_a_row_has_its_own_headers() {
+    let host = Host::new().await;
+    let (_app, seen) = host.watch("").await;
+    let plain = BasicProperties::default;
+    let kinds = [
+        ("amqp_type", plain().with_type("a".into())),
+        ("priority", plain().with_priority(3)),
+        ("amqp_timestamp", plain().with_timestamp(1)),
+        ("tenant", with_headers([("tenant", text("acme"))])),
+    ];
+    for (name, properties) in kinds {
+        for (key, properties) in [("a", properties), ("a", plain()), ("b", plain())] {
+            host.publish("in", key, b"1", properties).await;
+        }
+        within(seen.wait_for(3)).await;
+        let messages = seen.take();
+        let headers = messages.iter().map(Message::headers).map(|headers| {
+            (headers.get(name).is_some(), headers.get_str("amqp_receivedRoutingKey").unwrap())
+        });
+        assert!(headers.eq([(true, "a"), (false, "a"), (false, "b")]), "{name}");
+    }
+}
+
+#[tokio::test]
 async fn header_patterns_leave_what_says_how_to_read_the_body() {
     let host = Host::new().await;
     let settings = "bindings.f-out-0.destination: in, $c.header-patterns: tenant, \

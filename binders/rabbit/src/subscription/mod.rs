@@ -28,7 +28,6 @@ use crate::{
     binder::Plan,
     declare::open_channel,
     errors::{NOT_FOUND, classify, code, short, text},
-    settings::Consumer,
     topology::Queue,
     wire,
 };
@@ -37,7 +36,7 @@ use crate::{
 pub(crate) struct RabbitSubscription {
     channel: Arc<Channel>,
     plan: Arc<Plan>,
-    settings: Arc<Consumer>,
+    reader: wire::Reader,
     /// The queue's name as [`Plan::suspects`] has it.
     name: String,
     delivery_limit: Option<u32>,
@@ -87,7 +86,7 @@ impl RabbitSubscription {
         Ok(Self {
             channel,
             plan,
-            settings,
+            reader: wire::Reader::new(settings.layout.keys.header_patterns.clone()),
             name,
             delivery_limit,
             feed,
@@ -115,7 +114,8 @@ impl RabbitSubscription {
         {
             let (tag, returns, before) = (delivery.delivery_tag, returns(&delivery), plain.len());
             let redeliveries = returns.unwrap_or(0).max(delivery.redelivered.into());
-            let envelope = wire::envelope(delivery, &self.settings.layout.keys.header_patterns);
+            let envelope = self.reader.read(delivery);
+            self.prefetch.weigh(envelope.size());
             let unpacked = wire::unpack(envelope, self.plan.server.max_unpacked, &mut plain);
             self.tags.add(tag, plain.len() - before);
             count += plain.len() - before;

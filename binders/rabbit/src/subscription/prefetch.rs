@@ -6,6 +6,14 @@ use tokio::time::Instant;
 /// For a queue whose consumer cannot be replaced without harm.
 const STEADY: usize = 256;
 
+/// A runtime that wants this many has a handler that outruns the broker, which then delivers
+/// fastest into a window of [`WIDE`].
+const FAST: usize = 1024;
+const WIDE: usize = 8192;
+
+/// RabbitMQ's window counts only messages, so it is kept to as many usual ones as fit in this.
+const MAX_BYTES: usize = 128 << 20;
+
 /// How long the window must be far too wide before it narrows.
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -14,26 +22,47 @@ pub(super) struct Prefetch {
     pub(super) count: u16,
     pub(super) is_fixed: bool,
     too_wide_since: Option<Instant>,
+    /// A moving average.
+    usual_size: usize,
 }
 
 impl Prefetch {
     pub(super) fn new(first: Credit, can_change: bool) -> Self {
         let count =
             if can_change || first.is_fixed { first.messages } else { first.messages.max(STEADY) };
-        Self { count: clamp(count), is_fixed: first.is_fixed || !can_change, too_wide_since: None }
+        Self {
+            count: clamp(count),
+            is_fixed: first.is_fixed || !can_change,
+            too_wide_since: None,
+            usual_size: 0,
+        }
+    }
+
+    /// Notes the size of a message that came.
+    pub(super) fn weigh(&mut self, bytes: usize) {
+        self.usual_size =
+            if self.usual_size == 0 { bytes } else { (self.usual_size * 15 + bytes) / 16 };
     }
 
     /// Returns whether `count` has changed, given how many unsettled messages the runtime would have.
     pub(super) fn follow(&mut self, wanted: usize) -> bool {
-        let count = usize::from(self.count);
-        let is_too_wide = wanted.max(1) * 4 <= count;
+        let generous = match wanted {
+            ..=4 => wanted,
+            5..FAST => wanted + wanted / 2,
+            FAST.. => WIDE.max(wanted + wanted / 2),
+        };
+        let (count, fitting) =
+            (self.count, clamp(generous.min(MAX_BYTES / self.usual_size.next_power_of_two())));
+        let is_too_wide = usize::from(fitting) * 3 <= count.into();
         self.too_wide_since = is_too_wide.then(|| self.too_wide_since.unwrap_or_else(Instant::now));
+        let is_too_narrow = fitting > count
+            && usize::from(count) < if wanted < FAST { wanted } else { wanted.max(WIDE) };
         let is_due =
-            wanted > count || self.too_wide_since.is_some_and(|since| since.elapsed() >= PATIENCE);
+            is_too_narrow || self.too_wide_since.is_some_and(|since| since.elapsed() >= PATIENCE);
         if is_due && !self.is_fixed {
-            self.count = clamp(if wanted <= 4 { wanted } else { wanted + wanted / 2 });
+            self.count = fitting;
         }
-        usize::from(self.count) != count
+        self.count != count
     }
 }
 
@@ -50,11 +79,18 @@ mod tests {
     async fn it_widens_at_once_and_narrows_only_after_a_while() {
         let mut prefetch = Prefetch::new(Credit::new(1), true);
         assert!((1..=2000).filter(|wanted| prefetch.follow(*wanted)).count() < 20);
-        assert!((2000..=3000).contains(&prefetch.count) && !prefetch.follow(1));
+        assert!(prefetch.count == 8192 && !prefetch.follow(1));
         tokio::time::advance(PATIENCE).await;
         assert!(prefetch.follow(1) && prefetch.count == 1);
 
         let mut steady = Prefetch::new(Credit::new(1), false);
         assert!(!steady.follow(1000) && steady.count == 256);
+    }
+
+    #[test]
+    fn large_messages_get_a_narrow_window_however_fast_the_handler() {
+        let mut prefetch = Prefetch::new(Credit::new(1), true);
+        prefetch.weigh(1_000_000);
+        assert!(prefetch.follow(2000) && prefetch.count == 128 && !prefetch.follow(2000));
     }
 }

@@ -5,7 +5,7 @@ pub(crate) mod compression;
 mod properties;
 mod values;
 
-pub(crate) use properties::{envelope, properties, set_aside};
+pub(crate) use properties::{Reader, properties, set_aside};
 use streambind_runtime::binder::Envelope;
 pub(crate) use values::table;
 

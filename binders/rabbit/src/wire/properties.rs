@@ -142,47 +142,91 @@ pub(crate) fn properties(
     Ok(if table.inner().is_empty() { properties } else { properties.with_headers(table) })
 }
 
-/// A message that comes with no id gets a new one on each delivery.
-pub(crate) fn envelope(delivery: Delivery, patterns: &HeaderPatterns) -> Envelope {
-    let Delivery { properties, exchange, routing_key, data, .. } = delivery;
-    let table = properties.headers().as_ref().map(FieldTable::inner);
-    let field = |name: &str| table?.get(name);
-    let is_tombstone = data.is_empty() && field(TOMBSTONE).is_some();
-    let mut message = Envelope::new((!is_tombstone).then(|| data.into()));
-    if let Some(id) = properties.message_id() {
-        message.id = id.as_str().into();
-    }
-    message.key = field(KEY).and_then(AMQPValue::as_byte_array).map(|key| key.as_slice().into());
+/// Turns deliveries into messages. Those in a row that have the same headers share one copy.
+pub(crate) struct Reader {
+    patterns: HeaderPatterns,
+    last: Option<(Labels, Headers)>,
+}
 
-    let fields = table.into_iter().flatten().map(|(name, field)| (name.as_str(), field));
-    let fields = fields.filter(|(name, _)| !matches!(*name, KEY | TOMBSTONE | "x-delivery-count"));
-    let texts = TEXTS
-        .iter()
-        .filter_map(|(_, name, get, _)| Some((*name, get(&properties).as_ref()?.as_str())));
-    let texts = texts.map(|(name, text)| {
-        (
-            name,
-            if text == "application/json" {
-                HeaderValue::Text("application/json".into())
-            } else {
-                text.into()
-            },
-        )
-    });
-    let priority =
-        properties.priority().filter(|priority| *priority > 0 && field(PRIORITY).is_none());
-    let others = [
-        (PRIORITY, priority.map(HeaderValue::from)),
-        (TIMESTAMP, properties.timestamp().map(values::time)),
-    ];
-    let all = fields
-        .map(|(name, field)| (name, values::value(field)))
-        .chain(texts)
-        .chain(others.into_iter().filter_map(|(name, value)| Some((name, value?))));
-    let origin = [
-        (RECEIVED_EXCHANGE, String::from(exchange).into()),
-        (RECEIVED_ROUTING_KEY, String::from(routing_key).into()),
-    ];
-    message.headers = all.filter(|(name, _)| passes(patterns, name)).chain(origin).collect();
-    message
+/// What a delivery's headers are made from.
+struct Labels {
+    properties: BasicProperties,
+    exchange: ShortString,
+    routing_key: ShortString,
+}
+
+impl Reader {
+    pub(crate) fn new(patterns: HeaderPatterns) -> Self {
+        Self { patterns, last: None }
+    }
+
+    /// A message that comes with no id gets a new one on each delivery.
+    pub(crate) fn read(&mut self, delivery: Delivery) -> Envelope {
+        let Delivery { properties, exchange, routing_key, data, .. } = delivery;
+        let field = |name: &str| properties.headers().as_ref()?.inner().get(name);
+        let is_tombstone = data.is_empty() && field(TOMBSTONE).is_some();
+        let mut message = Envelope::new((!is_tombstone).then(|| data.into()));
+        if let Some(id) = properties.message_id() {
+            message.id = id.as_str().into();
+        }
+        message.key =
+            field(KEY).and_then(AMQPValue::as_byte_array).map(|key| key.as_slice().into());
+        let labels = Labels { properties, exchange, routing_key };
+        message.headers = match &self.last {
+            Some((last, headers)) if last.is_like(&labels) => headers.clone(),
+            _ => {
+                let headers = labels.headers(&self.patterns);
+                self.last.insert((labels, headers)).1.clone()
+            }
+        };
+        message
+    }
+}
+
+impl Labels {
+    /// Compares all that [`headers`](Self::headers) reads.
+    fn is_like(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.properties, &other.properties);
+        (ours.timestamp(), ours.priority(), &self.routing_key, &self.exchange)
+            == (theirs.timestamp(), theirs.priority(), &other.routing_key, &other.exchange)
+            && TEXTS.iter().all(|(.., get, _)| get(ours) == get(theirs))
+            && ours.headers() == theirs.headers()
+    }
+
+    fn headers(&self, patterns: &HeaderPatterns) -> Headers {
+        let properties = &self.properties;
+        let table = properties.headers().as_ref().map(FieldTable::inner);
+        let field = |name: &str| table?.get(name);
+        let fields = table.into_iter().flatten().map(|(name, field)| (name.as_str(), field));
+        let fields =
+            fields.filter(|(name, _)| !matches!(*name, KEY | TOMBSTONE | "x-delivery-count"));
+        let texts = TEXTS
+            .iter()
+            .filter_map(|(_, name, get, _)| Some((*name, get(properties).as_ref()?.as_str())));
+        let texts = texts.map(|(name, text)| {
+            (
+                name,
+                if text == "application/json" {
+                    HeaderValue::Text("application/json".into())
+                } else {
+                    text.into()
+                },
+            )
+        });
+        let priority =
+            properties.priority().filter(|priority| *priority > 0 && field(PRIORITY).is_none());
+        let others = [
+            (PRIORITY, priority.map(HeaderValue::from)),
+            (TIMESTAMP, properties.timestamp().map(values::time)),
+        ];
+        let all = fields
+            .map(|(name, field)| (name, values::value(field)))
+            .chain(texts)
+            .chain(others.into_iter().filter_map(|(name, value)| Some((name, value?))));
+        let origin = [
+            (RECEIVED_EXCHANGE, self.exchange.as_str().into()),
+            (RECEIVED_ROUTING_KEY, self.routing_key.as_str().into()),
+        ];
+        all.filter(|(name, _)| passes(patterns, name)).chain(origin).collect()
+    }
 }
