@@ -67,7 +67,7 @@ async fn receive(has_output: bool, style: Style, prefetch: u16) {
                 _ = b.include(price.workers(nonzero!(256))).out_reply(output())
             }
             (true, Style::Batches) => {
-                _ = b.include(price_batch.batch(nonzero!(500))).out(DefaultSlot, output()).build()
+                b.include(price_batch.batch(nonzero!(500))).out(DefaultSlot, output()).build()
             }
         }
     });
