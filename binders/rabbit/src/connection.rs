@@ -96,7 +96,9 @@ impl Connection for RabbitConnection {
         source: &Source,
         credit: Credit,
     ) -> Result<Box<dyn Subscription>, BinderError> {
-        let queue = self.plan.queue(Queue::Input(&self.localise(source)));
+        let local = self.localise(source);
+        let queue = self.plan.queue(Queue::Input(&local));
+        let own = if queue.is_exclusive { self.plan.declarations(&local) } else { Vec::new() };
         let connection = self.consuming_for(source).await?;
         if self.plan.suspects.is_proven(&queue.name) && self.plan.deletes_after(source).is_some() {
             let mut admin = Admin::new(&connection);
@@ -107,7 +109,8 @@ impl Connection for RabbitConnection {
             }
         }
         Ok(Box::new(
-            RabbitSubscription::open(&connection, self.plan.clone(), source, queue, credit).await?,
+            RabbitSubscription::open(&connection, self.plan.clone(), source, queue, own, credit)
+                .await?,
         ))
     }
 

@@ -197,6 +197,26 @@ pub(crate) async fn open_channel(connection: &Connection) -> Result<Channel, Bin
     connection.create_channel().await.map_err(|error| classify("cannot open a channel", &error))
 }
 
+/// Removes the bindings among `declarations`.
+pub(crate) async fn unbind(
+    channel: &Channel,
+    declarations: &[Declaration],
+) -> Result<(), BinderError> {
+    for declaration in declarations {
+        let Declaration::Binding { exchange, queue, key, arguments } = declaration else {
+            continue;
+        };
+        let unbound = channel.queue_unbind(
+            short("a queue's name", queue)?,
+            short("an exchange's name", exchange)?,
+            short("a binding key", key)?,
+            table(arguments)?,
+        );
+        unbound.await.map_err(|error| classify(format_args!("cannot unbind `{queue}`"), &error))?;
+    }
+    Ok(())
+}
+
 fn table(arguments: &Arguments) -> Result<FieldTable, BinderError> {
     wire::table(arguments.iter().map(|(name, value)| (name.as_str(), value)))
 }

@@ -19,13 +19,13 @@ impl Suspects {
     /// Notes that the queue's connection broke, and returns what to tell the user.
     pub(crate) fn accuse(&self, queue: &str) -> String {
         let mut suspects = self.0.lock();
-        if suspects.insert(queue.to_owned(), Suspicion::Unproven).is_none() {
-            return format!(
-                "a message that cannot be read broke the connection that `{queue}` shared"
-            );
+        let known = suspects.entry(queue.to_owned()).and_modify(|old| *old = Suspicion::Proven(0));
+        match known.or_insert(Suspicion::Unproven) {
+            Suspicion::Unproven => {
+                format!("a message that cannot be read broke the connection that `{queue}` shared")
+            }
+            Suspicion::Proven(_) => advice(queue),
         }
-        suspects.insert(queue.to_owned(), Suspicion::Proven(0));
-        advice(queue)
     }
 
     pub(crate) fn includes(&self, queue: &str) -> bool {

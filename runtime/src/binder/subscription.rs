@@ -49,12 +49,14 @@ pub struct Credit {
     /// Otherwise that sum follows the handler, and a broker that pushes should keep its own window
     /// near it.
     pub is_fixed: bool,
+    /// The handler is so fast that a wider window of the broker's keeps no work from other instances.
+    pub is_brisk: bool,
 }
 
 impl Credit {
     /// Credit for `messages` of any size.
     pub fn new(messages: usize) -> Self {
-        Self { messages, bytes: usize::MAX, is_fixed: false }
+        Self { messages, bytes: usize::MAX, is_fixed: false, is_brisk: false }
     }
 }
 

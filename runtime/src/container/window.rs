@@ -68,6 +68,7 @@ impl Window {
             messages: wanted,
             bytes: MAX_OPEN_BYTES.saturating_sub(open_bytes).max(1),
             is_fixed: self.fixed.is_some(),
+            is_brisk: self.ahead == MAX_AHEAD,
         }
     }
 }

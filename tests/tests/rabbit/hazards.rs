@@ -247,9 +247,21 @@ async fn a_queue_that_exists_as_auto_delete_keeps_its_consumer_and_so_its_messag
 }
 
 #[tokio::test]
+async fn an_anonymous_subscriber_that_leaves_causes_the_others_no_duplicates() {
+    let host = Host::new().await;
+    let (stays, seen) = host.watch("").await;
+    for number in 0..30 {
+        let (leaves, _) = host.watch("bindings.f-in-0.group: ''").await;
+        leaves.shutdown().await.unwrap();
+        stays.bridge().send("in", number).await.unwrap();
+        assert_eq!(texts(&seen, 1).await, [number.to_string()]);
+    }
+}
+
+#[tokio::test]
 async fn a_steady_window_that_fills_with_unused_acks_is_reported() {
     #[consumer(name = "f")]
-    fn hoards(_: u32, ack: Ack, State(acks): State<Log<Ack>>) {
+    fn hoards(_: Bytes, ack: Ack, State(acks): State<Log<Ack>>) {
         acks.push(ack);
     }
     let (host, acks) = (Host::new().await, Log::<Ack>::default());

@@ -32,6 +32,8 @@ pub(super) struct Feed {
     /// What has come and is not yet handed on. The prefetch bounds it.
     pub(super) buffer: VecDeque<Delivery>,
     last_tag: u64,
+    /// The last tag of the earlier consumers, whose deliveries take no room in this one's window.
+    pub(super) tags_before: u64,
 }
 
 enum Successor {
@@ -63,6 +65,7 @@ impl Feed {
             consumers: 1,
             buffer: VecDeque::new(),
             last_tag: 0,
+            tags_before: 0,
         })
     }
 
@@ -115,7 +118,7 @@ impl Feed {
             };
             match consumer.poll_next_unpin(cx) {
                 Poll::Pending => return Ok(()),
-                Poll::Ready(None) => self.consumer = None,
+                Poll::Ready(None) => (self.consumer, self.tags_before) = (None, self.last_tag),
                 Poll::Ready(Some(Err(error))) => return Err(End::Failed(error)),
                 Poll::Ready(Some(Ok(delivery))) if delivery.delivery_tag != self.last_tag + 1 => {
                     return Err(End::Gap);

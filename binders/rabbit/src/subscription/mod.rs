@@ -26,9 +26,9 @@ use self::{
 };
 use crate::{
     binder::Plan,
-    declare::open_channel,
+    declare::{open_channel, unbind},
     errors::{NOT_FOUND, classify, code, short, text},
-    topology::Queue,
+    topology::{Declaration, Queue},
     wire,
 };
 
@@ -40,6 +40,8 @@ pub(crate) struct RabbitSubscription {
     /// The queue's name as [`Plan::suspects`] has it.
     name: String,
     delivery_limit: Option<u32>,
+    /// The bindings of a queue that ends with this subscription.
+    own_bindings: Vec<Declaration>,
     feed: Feed,
     prefetch: Prefetch,
     tags: Tags,
@@ -55,6 +57,7 @@ impl RabbitSubscription {
         plan: Arc<Plan>,
         source: &Source,
         queue: Queue,
+        own_bindings: Vec<Declaration>,
         credit: Credit,
     ) -> Result<Self, BinderError> {
         let settings = plan.consumer(&source.binding).clone();
@@ -89,6 +92,7 @@ impl RabbitSubscription {
             reader: wire::Reader::new(settings.layout.keys.header_patterns.clone()),
             name,
             delivery_limit,
+            own_bindings,
             feed,
             prefetch,
             tags: Tags::default(),
@@ -172,7 +176,9 @@ impl Subscription for RabbitSubscription {
         deliveries: &mut Vec<Delivery>,
     ) -> Poll<Result<(), BinderError>> {
         self.feed.poll(cx).map_err(|end| self.ended(end))?;
-        if !self.feed.is_changing() && self.prefetch.follow(self.unsettled + credit.messages) {
+        if !self.feed.is_changing()
+            && self.prefetch.follow(self.unsettled + credit.messages, credit.is_brisk)
+        {
             self.feed.change_prefetch(self.prefetch.count);
             self.feed.poll(cx).map_err(|end| self.ended(end))?;
         }
@@ -192,7 +198,7 @@ impl Subscription for RabbitSubscription {
     }
 
     fn is_full(&self) -> bool {
-        self.prefetch.is_fixed && self.unsettled >= self.prefetch.count.into()
+        self.tags.open_after(self.feed.tags_before) >= self.prefetch.count.into()
     }
 
     fn settle(&mut self, settlements: &[Settlement]) {
@@ -220,6 +226,9 @@ impl Subscription for RabbitSubscription {
 
     async fn close(self: Box<Self>) -> Result<(), BinderError> {
         let failed = |error| classify("cannot close the channel", &error);
+        // RabbitMQ nacks what it routes to a queue that is being deleted, and the sender's next
+        // try would reach every other queue twice.
+        unbind(&self.channel, &self.own_bindings).await?;
         self.feed.cancel().await.map_err(failed)?;
         self.channel.close(200, "".into()).await.map_err(failed)
     }

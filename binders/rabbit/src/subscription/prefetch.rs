@@ -6,9 +6,7 @@ use tokio::time::Instant;
 /// For a queue whose consumer cannot be replaced without harm.
 const STEADY: usize = 256;
 
-/// A runtime that wants this many has a handler that outruns the broker, which then delivers
-/// fastest into a window of [`WIDE`].
-const FAST: usize = 1024;
+/// The broker delivers fastest into a window this wide.
 const WIDE: usize = 8192;
 
 /// RabbitMQ's window counts only messages, so it is kept to as many usual ones as fit in this.
@@ -20,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// RabbitMQ's window, kept near the runtime's. A change means a new consumer, so it comes in steps.
 pub(super) struct Prefetch {
     pub(super) count: u16,
-    pub(super) is_fixed: bool,
+    is_fixed: bool,
     too_wide_since: Option<Instant>,
     /// A moving average.
     usual_size: usize,
@@ -45,18 +43,14 @@ impl Prefetch {
     }
 
     /// Returns whether `count` has changed, given how many unsettled messages the runtime would have.
-    pub(super) fn follow(&mut self, wanted: usize) -> bool {
-        let generous = match wanted {
-            ..=4 => wanted,
-            5..FAST => wanted + wanted / 2,
-            FAST.. => WIDE.max(wanted + wanted / 2),
-        };
+    pub(super) fn follow(&mut self, wanted: usize, is_brisk: bool) -> bool {
+        let least = if is_brisk { WIDE } else { 0 };
+        let generous = least.max(if wanted <= 4 { wanted } else { wanted + wanted / 2 });
         let (count, fitting) =
             (self.count, clamp(generous.min(MAX_BYTES / self.usual_size.next_power_of_two())));
         let is_too_wide = usize::from(fitting) * 3 <= count.into();
         self.too_wide_since = is_too_wide.then(|| self.too_wide_since.unwrap_or_else(Instant::now));
-        let is_too_narrow = fitting > count
-            && usize::from(count) < if wanted < FAST { wanted } else { wanted.max(WIDE) };
+        let is_too_narrow = fitting > count && usize::from(count) < wanted.max(least);
         let is_due =
             is_too_narrow || self.too_wide_since.is_some_and(|since| since.elapsed() >= PATIENCE);
         if is_due && !self.is_fixed {
@@ -78,19 +72,21 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn it_widens_at_once_and_narrows_only_after_a_while() {
         let mut prefetch = Prefetch::new(Credit::new(1), true);
-        assert!((1..=2000).filter(|wanted| prefetch.follow(*wanted)).count() < 20);
-        assert!(prefetch.count == 8192 && !prefetch.follow(1));
+        assert!((1..=2000).filter(|wanted| prefetch.follow(*wanted, *wanted > 1000)).count() < 20);
+        assert!(prefetch.count == 8192 && !prefetch.follow(1, false));
         tokio::time::advance(PATIENCE).await;
-        assert!(prefetch.follow(1) && prefetch.count == 1);
+        assert!(prefetch.follow(1, false) && prefetch.count == 1);
 
         let mut steady = Prefetch::new(Credit::new(1), false);
-        assert!(!steady.follow(1000) && steady.count == 256);
+        assert!(!steady.follow(1000, true) && steady.count == 256);
     }
 
     #[test]
     fn large_messages_get_a_narrow_window_however_fast_the_handler() {
         let mut prefetch = Prefetch::new(Credit::new(1), true);
         prefetch.weigh(1_000_000);
-        assert!(prefetch.follow(2000) && prefetch.count == 128 && !prefetch.follow(2000));
+        assert!(
+            prefetch.follow(2000, true) && prefetch.count == 128 && !prefetch.follow(2000, true)
+        );
     }
 }

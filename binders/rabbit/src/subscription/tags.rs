@@ -41,6 +41,11 @@ impl Tags {
         });
     }
 
+    /// How many later tags than `tag` are open.
+    pub(super) fn open_after(&self, tag: u64) -> usize {
+        self.open.len() - self.open.partition_point(|open| open.tag <= tag)
+    }
+
     /// A batch can only go as a whole: it is requeued if any of it is, else nacked if any is.
     pub(super) fn settle(&mut self, settlements: &[Settlement]) -> Vec<Frame> {
         let mut finished = 0;
@@ -102,6 +107,7 @@ mod tests {
         (1..=7).for_each(|tag| tags.add(tag, 1));
         let frames = settle(&mut tags, &[(0, 2, Ack), (2, 3, Nack), (3, 4, Ack), (5, 6, Ack)]);
         assert_eq!(frames, [AckUpTo(2), One(3, Nack), AckUpTo(4), One(6, Ack)]);
+        assert_eq!([0, 5, 7].map(|tag| tags.open_after(tag)), [2, 1, 0]);
         assert_eq!(settle(&mut tags, &[(4, 5, Ack)]), [AckUpTo(5)]);
     }
 
