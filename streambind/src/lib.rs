@@ -27,6 +27,8 @@
 //! without its broker, and [`binder`] is for connecting another broker.
 
 pub use futures_util::Stream;
+#[cfg(feature = "kafka")]
+use streambind_kafka as _;
 pub use streambind_macros::{consumer, function, supplier};
 pub use streambind_memory as memory;
 #[cfg(feature = "rabbit")]

@@ -26,6 +26,10 @@ pub enum Fault {
     AppKilled,
     /// The app gets SIGTERM, and starts again.
     AppTerminated,
+    /// Another instance joins, and then the first gets SIGTERM.
+    InstanceReplaced,
+    /// Another instance joins, and then the first gets SIGKILL.
+    InstanceKilled,
     /// The app's connections break.
     LinkReset,
     /// The app's connections stay open, and carry nothing.
@@ -36,10 +40,20 @@ pub enum Fault {
     DeadLettersRefused,
 }
 
-/// A broker to run the test on. The app reads `in` as the group `g`.
+/// A broker to run the test on. The app reads `$in` as the group `$g`.
 pub trait Site {
     /// The broker's port.
     fn port(&self) -> u16;
+
+    /// Starts a proxy to that port.
+    fn proxy(&self) -> impl Future<Output = std::io::Result<Proxy>> {
+        Proxy::start(self.port())
+    }
+
+    /// What `$` stands for in names, to keep them apart from those of other tests.
+    fn prefix(&self) -> &str {
+        ""
+    }
 
     /// One YAML document that reaches the broker through `port`, and notices silence within seconds.
     fn configuration(&self, port: u16) -> String;
@@ -60,23 +74,25 @@ pub trait Site {
 const RELAY: &str = "
 streambind.reconnect: { interval: 50ms, max-interval: 500ms }
 streambind.bindings:
-  relay-in-0: { destination: in, group: g, consumer: { concurrency: 4, ordering-key-expression: payload.key } }
-  relay-out-0.destination: out
+  relay-in-0: { destination: $in, group: $g, consumer: { concurrency: 4, ordering-key-expression: payload.key } }
+  relay-out-0.destination: $out
 streambind.default.consumer: { back-off-initial-interval: 50, back-off-max-interval: 200 }";
 
 const OBSERVER: &str = "
 streambind.reconnect: { interval: 50ms, max-interval: 500ms }
 streambind.bindings:
-  source: { destination: in, producer: { required-groups: g, send-timeout: 5m } }
-  outputs-in-0: { destination: out, group: observer }";
+  source: { destination: $in, producer: { required-groups: $g, send-timeout: 5m } }
+  outputs-in-0: { destination: $out, group: $observer }";
 
 /// Strikes three times, or kills the broker once, in the middle of a burst of messages. `relay` is that program's path.
 pub async fn run(site: &mut impl Site, fault: Fault, relay: &Path) -> Report {
     let tally = watch::Sender::new(Tally::default());
     let observer = observe(site, &tally).await;
-    let proxy = Proxy::start(site.port()).await.expect("a proxy");
+    let proxy = site.proxy().await.expect("a proxy");
     let mut command = Command::new(relay);
-    command.arg(format!("{}\n---{RELAY}", site.configuration(proxy.port))).env("RUST_LOG", "off");
+    let yaml =
+        format!("{}\n---{RELAY}", site.configuration(proxy.port)).replace('$', site.prefix());
+    command.arg(yaml).env("RUST_LOG", std::env::var("RUST_LOG").unwrap_or("off".into()));
     let mut app = Process::start(&mut command).expect("the relay starts");
 
     for _ in 0..if fault == Fault::BrokerKilled { 1 } else { STRIKES } {
@@ -95,6 +111,10 @@ pub async fn run(site: &mut impl Site, fault: Fault, relay: &Path) -> Report {
             Fault::DeadLettersRefused => block_in_place(|| site.refuse_dead_letters(true)),
             _ => {}
         }
+        let mut successor = None;
+        if matches!(fault, Fault::InstanceReplaced | Fault::InstanceKilled) {
+            successor = Some(join_under_load(&mut command, &observer, &tally).await);
+        }
         let target = found(&tally.borrow()) + BURST / 4;
         let mut progress = tally.subscribe();
         let sending = tokio::spawn(send_burst(observer.bridge(), issue(&tally, BURST)));
@@ -104,11 +124,15 @@ pub async fn run(site: &mut impl Site, fault: Fault, relay: &Path) -> Report {
         }
         block_in_place(|| match fault {
             Fault::BrokerKilled => site.crash_and_restart(),
-            Fault::AppKilled | Fault::AppTerminated => {
-                app.signal(if fault == Fault::AppKilled { "SIGKILL" } else { "SIGTERM" })
-                    .expect("a signal");
-                assert_eq!(app.wait().expect("an end").success(), fault == Fault::AppTerminated);
-                app = Process::start(&mut command).expect("the relay starts");
+            Fault::AppKilled
+            | Fault::AppTerminated
+            | Fault::InstanceKilled
+            | Fault::InstanceReplaced => {
+                let is_killed = matches!(fault, Fault::AppKilled | Fault::InstanceKilled);
+                app.signal(if is_killed { "SIGKILL" } else { "SIGTERM" }).expect("a signal");
+                assert_eq!(app.wait().expect("an end").success(), !is_killed);
+                app = successor
+                    .unwrap_or_else(|| Process::start(&mut command).expect("the relay starts"));
             }
             Fault::LinkReset => proxy.reset(),
             Fault::LinkStalled => proxy.stall(),
@@ -126,6 +150,24 @@ pub async fn run(site: &mut impl Site, fault: Fault, relay: &Path) -> Report {
     report
 }
 
+/// Starts another instance, and keeps a backlog up until it has had a message.
+async fn join_under_load(
+    relay: &mut Command,
+    observer: &RunningApp,
+    tally: &watch::Sender<Tally>,
+) -> Process {
+    let app = Process::start(relay).expect("the relay starts");
+    let joining = tokio::task::spawn_blocking(|| app.hear::<serde_json::Value>().map(|_| app));
+    while !joining.is_finished() {
+        send(observer, tally, BURST / 4).await;
+        let mut progress = tally.subscribe();
+        let _ = timeout(PATIENCE, progress.wait_for(|tally| tally.report.lost < BURST))
+            .await
+            .expect("the relay works");
+    }
+    joining.await.expect("no panic").expect("it gets a message")
+}
+
 async fn observe(site: &impl Site, tally: &watch::Sender<Tally>) -> RunningApp {
     let counter = |name, place| {
         let tally = tally.clone();
@@ -134,11 +176,10 @@ async fn observe(site: &impl Site, tally: &watch::Sender<Tally>) -> RunningApp {
             async { Ok(()) }
         })
     };
+    let yaml =
+        [&site.configuration(site.port()), OBSERVER, &site.dead_letter_reader()].join("\n---\n");
     let builder = App::builder()
-        .config_yaml(site.configuration(site.port()))
-        .config_yaml(OBSERVER)
-        .config_yaml(site.dead_letter_reader());
-    let builder = builder
+        .config_yaml(yaml.replace('$', site.prefix()))
         .function(counter("outputs", Place::Output))
         .function(counter("deadLetters", Place::DeadLetters));
     builder.start().await.expect("the observer starts")

@@ -10,9 +10,8 @@ fn main() -> Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["bench"] => bench::run(""),
         ["bench", selection] => bench::run(selection),
-        ["test", ref arguments @ ..] => test::run(arguments),
-        _ => bail!(
-            "usage: cargo xtask test [ARGUMENTS OF CARGO TEST] | bench [GROUP | GROUP/SCENARIO]"
-        ),
+        ["test"] => test::run("", &[]),
+        ["test", broker, ref filters @ ..] => test::run(broker, filters),
+        _ => bail!("usage: cargo xtask test [BROKER [FILTER...]] | bench [GROUP | GROUP/SCENARIO]"),
     }
 }

@@ -1,35 +1,56 @@
 //! Every test, with the servers that they need.
 
 use anyhow::{Result, ensure};
-use servers::{Rabbit, RabbitNode, shell, spring};
+use servers::{Kafka, KafkaNode, Rabbit, RabbitNode, shell, spring};
 
-/// `arguments` go to `cargo test`, in place of the whole workspace.
-pub(crate) fn run(arguments: &[&str]) -> Result<()> {
-    let selection = if arguments.is_empty() { &["--workspace"] } else { arguments };
+/// What cargo builds, the same each time so that it builds once.
+const EVERYTHING: [&str; 3] = ["test", "--locked", "--workspace"];
+
+/// `group` is a broker, or empty for all tests. `filters` go to that broker's tests.
+pub(crate) fn run(group: &str, filters: &[&str]) -> Result<()> {
+    ensure!(
+        ["", "rabbit", "kafka"].contains(&group),
+        "there are no tests for `{group}`; there are: rabbit, kafka"
+    );
     spring::build()?;
-    shell::run(shell::cargo().args(["test", "--locked", "--no-run"]).args(selection))?;
-    let node = RabbitNode::start()?;
-    let rabbit = serde_json::to_string(&node.rabbit)?;
-    shell::run(
-        shell::cargo().args(["test", "--locked"]).args(selection).env(Rabbit::VARIABLE, rabbit),
-    )?;
-    if arguments.is_empty() { example(&node.rabbit) } else { Ok(()) }
+    if group.is_empty() {
+        shell::run(shell::cargo().args(EVERYTHING))?;
+    }
+    let test = |broker, variable, place: String| {
+        shell::run(
+            shell::cargo()
+                .args(EVERYTHING)
+                .args(["--test", broker, "--"])
+                .args(filters)
+                .env(variable, place),
+        )
+    };
+    // One broker at a time: a small machine has room for no more.
+    if group != "kafka" {
+        let node = RabbitNode::start()?;
+        test("rabbit", Rabbit::VARIABLE, serde_json::to_string(&node.rabbit)?)?;
+        example("rabbit", "SPRING_RABBITMQ_ADDRESSES", node.rabbit.port)?;
+    }
+    if group != "rabbit" {
+        let node = KafkaNode::start(KafkaNode::QUICK)?;
+        test("kafka", Kafka::VARIABLE, serde_json::to_string(&node.kafka)?)?;
+        example("kafka", "SPRING_KAFKA_BOOTSTRAP_SERVERS", node.kafka.port)?;
+    }
+    Ok(())
 }
 
-/// The `orders` example must give the same summary on RabbitMQ as in memory.
-fn example(rabbit: &Rabbit) -> Result<()> {
+/// The `orders` example must give the same summary on a broker as in memory.
+fn example(broker: &str, variable: &str, port: u16) -> Result<()> {
     let summary = |arguments: &[&str]| -> Result<String> {
         let mut run = shell::cargo();
-        run.args(["run", "--locked", "--example", "orders", "--features", "rabbit", "--"])
+        run.args(["run", "--locked", "--example", "orders", "--features", broker, "--"])
             .args(arguments);
-        let output = shell::output(
-            run.env("SPRING_RABBITMQ_ADDRESSES", format!("127.0.0.1:{}", rabbit.port)),
-        )?;
+        let output = shell::output(run.env(variable, format!("127.0.0.1:{port}")))?;
         Ok(String::from_utf8(output)?.lines().last().unwrap_or_default().to_owned())
     };
-    let (in_memory, on_rabbit) =
-        (summary(&[])?, summary(&["--config", "examples/orders/rabbit.yml"])?);
-    println!("orders on RabbitMQ: {on_rabbit}");
-    ensure!(on_rabbit == in_memory && !on_rabbit.is_empty(), "in memory it gave: {in_memory}");
+    let (in_memory, on_broker) =
+        (summary(&[])?, summary(&["--config", &format!("examples/orders/{broker}.yml")])?);
+    println!("orders on {broker}: {on_broker}");
+    ensure!(on_broker == in_memory && !on_broker.is_empty(), "in memory it gave: {in_memory}");
     Ok(())
 }

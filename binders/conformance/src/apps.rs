@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 
 use crate::case::{Case, connection, take};
 
-const RELAY: &str = "relay-in-0: { destination: $in, group: g }, relay-out-0.destination: $out";
+const RELAY: &str = "relay-in-0: { destination: $in, group: $g }, relay-out-0.destination: $out";
 
 fn relay() -> Function {
     Function::function("relay", |number: u32| async move { Ok(Outputs::value(number)) })
@@ -31,10 +31,14 @@ pub async fn each_group_gets_every_message_and_its_members_compete(case: Case) {
                 Ok(())
             }
         });
-        members.push(case.start("member-in-0: { destination: $in, group: shared }", member).await);
+        let binding =
+            "member-in-0: { destination: $in, group: $shared, consumer.instance-count: 2 }";
+        members.push(case.start(binding, member).await);
     }
-    let (other, mut alone) = case.collector("destination: $in, group: alone").await;
-    case.send(&other, "in", 0..200).await;
+    let (other, mut alone) = case.collector("destination: $in, group: $alone").await;
+    // Keys spread them over the partitions of a broker that has some.
+    let keyed = (0..200).map(|number: u32| Message::new(number).with_key(number.to_string()));
+    other.bridge().send_all(&case.destination("in"), keyed).await.expect("confirms");
 
     for inbox in [&mut shared, &mut alone] {
         assert_eq!(BTreeSet::from_iter(take(inbox, 200).await), BTreeSet::from_iter(0..200));
@@ -59,31 +63,33 @@ pub async fn anonymous_subscribers_each_get_a_copy_and_miss_what_is_sent_while_a
 }
 
 pub async fn a_required_group_gets_what_was_sent_before_it_started(case: Case) {
-    let sender = case.sender("news: { destination: $in, producer.required-groups: [a, b] }").await;
+    let sender =
+        case.sender("news: { destination: $in, producer.required-groups: [$a, $b] }").await;
     assert!(sender.bridge().send("news", 7).await.expect("a confirm").routed());
     sender.shutdown().await.expect("a clean stop");
     for group in ["a", "b"] {
-        let (_app, mut inbox) = case.collector(&format!("destination: $in, group: {group}")).await;
+        let (_app, mut inbox) = case.collector(&format!("destination: $in, group: ${group}")).await;
         assert_eq!(take(&mut inbox, 1).await, [7]);
     }
 }
 
 pub async fn a_function_keeps_order(case: Case) {
-    let (_collector, mut inbox) = case.collector("destination: $out, group: g").await;
+    let (_collector, mut inbox) = case.collector("destination: $out, group: $g").await;
     let app = case.start(RELAY, relay()).await;
     case.send(&app, "in", 0..5000).await;
     assert_eq!(take(&mut inbox, 5000).await, Vec::from_iter(0..5000));
 }
 
-pub async fn each_key_goes_to_one_partition_and_keeps_its_order(case: Case) {
-    let producer = "producer: { partition-key-expression: payload, partition-selector-expression: '#root', partition-count: 3, required-groups: g }";
+pub async fn each_key_goes_to_one_partition_and_keeps_its_order(mut case: Case) {
+    let producer = "producer: { partition-key-expression: payload, partition-selector-expression: '#root', partition-count: 3, required-groups: $g }";
     let sender = case.sender(&format!("source: {{ destination: $in, {producer} }}")).await;
     sender.bridge().send_all("source", 0..300).await.expect("confirms");
     let input = |instance| {
         format!(
-            "destination: $in, group: g, consumer: {{ partitioned: true, concurrency: 4, {instance} }}"
+            "destination: $in, group: $g, consumer: {{ partitioned: true, concurrency: 4, instance-count: 3, {instance} }}"
         )
     };
+    case.partition_by_index();
     let (_one, mut one) = case.collector(&input("instance-index: 1")).await;
     let (_others, mut others) = case.collector(&input("instance-index-list: [0, 2]")).await;
     let of = |partition, numbers: &[u32]| {
@@ -99,8 +105,8 @@ pub async fn each_key_goes_to_one_partition_and_keeps_its_order(case: Case) {
 
 pub async fn a_failed_message_is_dead_lettered_intact_for_its_group_alone(case: Case) {
     let (_other, mut others) =
-        case.collector("destination: $in, group: other, consumer.recoverer: discard").await;
-    let (app, mut inbox) = case.collector("destination: $in, group: g").await;
+        case.collector("destination: $in, group: $other, consumer.recoverer: discard").await;
+    let (app, mut inbox) = case.collector("destination: $in, group: $g").await;
     let poison = Message::new(Bytes::from_static(b"\xffnot a number"))
         .with_id("poison")
         .with_header("tenant", "acme");
@@ -135,7 +141,7 @@ pub async fn a_requeued_message_comes_again(case: Case) {
         let _ = seen.send(message);
         async { result }
     });
-    let app = case.start("fussy-in-0: { destination: $in, group: g }", fussy).await;
+    let app = case.start("fussy-in-0: { destination: $in, group: $g }", fussy).await;
     let receipt = app.bridge().send(&case.destination("in"), 7).await.expect("a confirm");
     for redelivered in [false, true] {
         let message = inbox.recv().await.expect("a delivery");
@@ -144,7 +150,7 @@ pub async fn a_requeued_message_comes_again(case: Case) {
 }
 
 pub async fn an_oversized_message_is_refused_and_its_neighbours_are_not(case: Case) {
-    let (app, mut inbox) = case.collector("destination: $in, group: g").await;
+    let (app, mut inbox) = case.collector("destination: $in, group: $g").await;
     let (bridge, name) = (app.bridge(), case.destination("in"));
     let huge = Bytes::from(vec![b'1'; case.fixture.max_message_size() + 1]);
     let (before, refused, after) =
@@ -172,7 +178,7 @@ pub async fn a_message_with_no_subscriber_is_confirmed(case: Case) {
 
 pub async fn nothing_is_lost_when_connections_break_under_load(case: Case) {
     const COUNT: u32 = 5000;
-    let (_collector, mut inbox) = case.collector("destination: $out, group: g").await;
+    let (_collector, mut inbox) = case.collector("destination: $out, group: $g").await;
     let app = case.start(RELAY, relay()).await;
     let mut missing = BTreeSet::from_iter(0..COUNT);
     for start in (0..COUNT).step_by(1000) {
@@ -192,8 +198,8 @@ pub async fn nothing_is_lost_when_connections_break_under_load(case: Case) {
 
 pub async fn a_graceful_shutdown_under_load_causes_no_duplicates(case: Case) {
     const COUNT: u32 = 5000;
-    let sender = case.sender("source: { destination: $in, producer.required-groups: g }").await;
-    let (_collector, mut inbox) = case.collector("destination: $out, group: g").await;
+    let sender = case.sender("source: { destination: $in, producer.required-groups: $g }").await;
+    let (_collector, mut inbox) = case.collector("destination: $out, group: $g").await;
     let mut seen = Vec::new();
     for start in (0..COUNT).step_by(1000) {
         case.send(&sender, "in", start..start + 1000).await;

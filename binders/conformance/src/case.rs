@@ -23,7 +23,7 @@ pub fn run<F: Fixture, C: Future<Output = ()>>(
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     runtime.expect("a runtime").block_on(async {
         let prefix = format!("t{:016x}", fastrand::u64(..));
-        let case = case(Case { fixture: Box::new(fixture.await), prefix });
+        let case = case(Case { fixture: Box::new(fixture.await), prefix, settings: "" });
         tokio::time::timeout(PATIENCE, case).await.expect("the case finishes in time");
     });
 }
@@ -31,18 +31,24 @@ pub fn run<F: Fixture, C: Future<Output = ()>>(
 pub struct Case {
     pub(crate) fixture: Box<dyn Fixture>,
     prefix: String,
+    settings: &'static str,
 }
 
 pub(crate) type Inbox = mpsc::UnboundedReceiver<Message<u32>>;
 
 impl Case {
-    /// A destination that no other case uses. Configurations write it as `$name`.
+    /// A destination or group that no other case uses. Configurations write it as `$name`.
     pub(crate) fn destination(&self, name: &str) -> String {
         format!("{}-{name}", self.prefix)
     }
 
     pub(crate) fn source(&self, name: &str, group: &str) -> Source {
-        Source::new("probe-in-0", &self.destination(name), Some(group))
+        Source::new("probe-in-0", &self.destination(name), Some(&self.destination(group)))
+    }
+
+    /// For the apps that start from now on.
+    pub(crate) fn partition_by_index(&mut self) {
+        self.settings = self.fixture.static_partitions();
     }
 
     pub(crate) fn builder(&self, bindings: &str, function: Function) -> AppBuilder {
@@ -53,7 +59,7 @@ impl Case {
                default.consumer.back-off-initial-interval: 10
                bindings: {{ {bindings} }}"
         );
-        self.fixture.builder().config_yaml(yaml).function(function)
+        self.fixture.builder().config_yaml(self.settings).config_yaml(yaml).function(function)
     }
 
     pub(crate) async fn start(&self, bindings: &str, function: Function) -> RunningApp {

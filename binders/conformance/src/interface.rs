@@ -109,15 +109,14 @@ pub async fn a_lost_connection_fails_its_subscriptions_and_publishers(case: Case
     let (mut subscription, mut publisher) =
         (subscribe(&app, &source).await, publisher(&app, &source).await);
     receive(&mut *subscription, 1).await;
-    case.fixture.disconnect().await;
-    old.lost().await;
+    case.fixture.cut_off(&*old).await;
 
     let ended = poll_fn(|cx| subscription.poll_receive(cx, Credit::new(0), &mut Vec::new())).await;
     assert!(ended.is_err());
     let late = [Envelope::new(Some("9".into()))];
     assert!(publish_some(&mut *publisher, &late).await.is_err());
     subscription.settle(&[ack(0..1, true)]);
-    let (_app, mut inbox) = case.collector("destination: $in, group: g").await;
+    let (_app, mut inbox) = case.collector("destination: $in, group: $g").await;
     assert_eq!(crate::case::take(&mut inbox, 1).await, [0], "a late ack has no effect");
 }
 

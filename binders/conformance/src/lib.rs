@@ -38,7 +38,10 @@ mod case;
 #[expect(missing_docs, reason = "each case is named for what it shows")]
 mod interface;
 
-use streambind_runtime::{AppBuilder, binder::async_trait};
+use streambind_runtime::{
+    AppBuilder,
+    binder::{Connection, async_trait},
+};
 
 /// A broker under test.
 #[async_trait]
@@ -52,6 +55,18 @@ pub trait Fixture: Send + Sync + 'static {
 
     /// Breaks every connection that this fixture's apps have. They must be able to connect again.
     async fn disconnect(&self);
+
+    /// Keeps the apps from the broker until `connection` is lost. It takes more than
+    /// [`disconnect`](Self::disconnect) where a client library mends its own sockets.
+    async fn cut_off(&self, connection: &dyn Connection) {
+        self.disconnect().await;
+        connection.lost().await;
+    }
+
+    /// The YAML, if any, that makes a partitioned input read by its instance index.
+    fn static_partitions(&self) -> &'static str {
+        ""
+    }
 
     /// Whether the broker can tell that no queue took a message.
     fn reports_unrouted(&self) -> bool {

@@ -4,9 +4,10 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{AppBuilder, builder::BinderFactory};
 use crate::{
-    binder::{Binder, BinderType, Source},
+    binder::{Binder, BinderType, Readers, Source},
     config::{
-        self, ConfigError, Fault, InputPlan, Plan, Properties, Reader, Recoverer, Schema, Wishes,
+        self, AckMode, ConfigError, Fault, InputPlan, Plan, Properties, Reader, Recoverer, Schema,
+        Wishes,
     },
     function::{Function, States, registry},
 };
@@ -42,12 +43,15 @@ pub(super) fn prepare(builder: AppBuilder) -> Result<Prepared, ConfigError> {
         only_binder: builder.harness.only_binder.as_deref(),
     };
     let mut plan = config::resolve(&reader, &wishes, &mut schema);
-    let binders = plan
+    let binders: Vec<_> = plan
         .binders
         .iter()
         .enumerate()
         .map(|(index, binder)| configure(types[&binder.type_name](), index, &plan, &reader))
         .collect();
+    if builder.harness.only_binder.is_none() {
+        check_capabilities(&plan, &binders, &reader);
+    }
     for function in used(&plan) {
         functions[function]
             .faults(&builder.states)
@@ -95,9 +99,32 @@ fn configure(
     binder
 }
 
+/// Refuses what a binding asks of a binder that cannot do it.
+fn check_capabilities(plan: &Plan, binders: &[Box<dyn Binder>], reader: &Reader) {
+    // A binding whose binder is unknown has its fault already.
+    let of = |index: usize| binders.get(index).map(|b| b.capabilities()).unwrap_or_default();
+    for input in plan.functions.iter().flat_map(|function| &function.inputs) {
+        if !of(input.binder).has_wire_options {
+            config::refuse_wire_options(reader, &input.binding, "consumer");
+        }
+        if of(input.binder).transactional && input.ack_mode == AckMode::None {
+            let message = "`none` would settle an input outside the transaction of its outputs";
+            reader.root().binding(&input.binding).fail("consumer.ack-mode", message);
+        }
+    }
+    for output in plan.outputs.iter().chain(&plan.dynamic) {
+        if !of(output.binder).has_wire_options {
+            config::refuse_wire_options(reader, &output.binding, "producer");
+        }
+    }
+}
+
 pub(super) fn source_of(input: &InputPlan) -> Source {
+    let (index, instances) = input.instance;
+    let (index, concurrency) = (input.partition.unwrap_or(index), input.concurrency as u32);
     Source {
         partition: input.partition,
+        readers: Readers { instances, index, concurrency },
         ..Source::new(&input.binding, &input.destination, input.group.as_deref())
     }
 }

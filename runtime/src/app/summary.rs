@@ -4,17 +4,18 @@ use std::fmt::Write;
 
 use super::prepare::Prepared;
 use crate::{
-    config::{AckMode, InputPlan, OutputPlan, Plan},
+    config::{AckMode, InputPlan, OutputPlan},
     expression::PartitionHash,
     function::Body,
 };
 
-pub(super) fn log(Prepared { plan, functions, .. }: &Prepared) {
+pub(super) fn log(prepared @ Prepared { plan, functions, .. }: &Prepared) {
     for bound in &plan.functions {
         for input in &bound.inputs {
-            tracing::info!("{}", describe_input(plan, input));
+            tracing::info!("{}", describe_input(prepared, input));
         }
-        let Some(output) = bound.output.map(|index| describe_output(plan, &plan.outputs[index]))
+        let Some(output) =
+            bound.output.map(|index| describe_output(prepared, &plan.outputs[index]))
         else {
             continue;
         };
@@ -31,7 +32,7 @@ pub(super) fn log(Prepared { plan, functions, .. }: &Prepared) {
     for (_, output) in
         plan.outputs.iter().enumerate().filter(|(index, _)| !of_functions.contains(index))
     {
-        tracing::info!("{}, for the bridge", describe_output(plan, output));
+        tracing::info!("{}, for the bridge", describe_output(prepared, output));
     }
     if !plan.unbound.is_empty() {
         tracing::warn!(
@@ -41,7 +42,8 @@ pub(super) fn log(Prepared { plan, functions, .. }: &Prepared) {
     }
 }
 
-fn describe_input(plan: &Plan, input: &InputPlan) -> String {
+fn describe_input(Prepared { plan, binders, .. }: &Prepared, input: &InputPlan) -> String {
+    let capabilities = binders[input.binder].capabilities();
     let mut line = format!(
         "{} <- {} on {}",
         input.binding, input.destination, plan.binders[input.binder].name
@@ -52,7 +54,7 @@ fn describe_input(plan: &Plan, input: &InputPlan) -> String {
             write!(line, ", no group (gets its own copies, and misses those sent while it is down)")
         }
     };
-    if let Some(partition) = input.partition {
+    if let Some(partition) = input.partition.filter(|_| !capabilities.has_partitions) {
         let _ = write!(line, ", partition {partition}");
     }
     line.push_str(match input.ack_mode {
@@ -60,6 +62,9 @@ fn describe_input(plan: &Plan, input: &InputPlan) -> String {
         AckMode::Manual => ", manual ack",
         AckMode::None => ", ack on receipt",
     });
+    if capabilities.transactional {
+        line.push_str(", in transactions");
+    }
     if input.concurrency > 1 {
         let _ = write!(line, ", {} at once", input.concurrency);
     }
@@ -67,13 +72,15 @@ fn describe_input(plan: &Plan, input: &InputPlan) -> String {
     format!("{line}, {} {attempts}, then {}", input.max_attempts, input.recoverer)
 }
 
-fn describe_output(plan: &Plan, output: &OutputPlan) -> String {
+fn describe_output(Prepared { plan, binders, .. }: &Prepared, output: &OutputPlan) -> String {
     let mut line = format!(
         "{} -> {} on {}",
         output.binding, output.destination, plan.binders[output.binder].name
     );
     if let Some(partitioner) = &output.partitioner {
-        let _ = write!(line, ", {} partitions by {}", partitioner.count, partitioner.key);
+        let more =
+            if binders[output.binder].capabilities().has_partitions { " or more" } else { "" };
+        let _ = write!(line, ", {}{more} partitions by {}", partitioner.count, partitioner.key);
         line.push_str(match (&partitioner.selector, partitioner.hash) {
             (Some(_), _) => "",
             (None, PartitionHash::Murmur2) => {

@@ -11,14 +11,16 @@ mod error;
 mod publisher;
 mod subscription;
 mod topology;
+mod transaction;
 
 use std::sync::Arc;
 
 pub use async_trait::async_trait;
 pub use error::{BinderError, ErrorKind};
 pub use publisher::{Confirm, Publisher, Routing, Taken};
-pub use subscription::{Credit, Delivery, Disposition, Settlement, Subscription};
-pub use topology::{Group, Queue, Source, Target};
+pub use subscription::{Credit, Delivery, Disposition, Revocation, Settlement, Subscription};
+pub use topology::{Group, Queue, Readers, Source, Target};
+pub use transaction::{Aborted, Transaction};
 
 use crate::message::Headers;
 pub use crate::{
@@ -53,7 +55,7 @@ pub trait Binder: Send + Sync + 'static {
     /// The same for an output. `binding` is empty for the destinations that are not bindings.
     fn plan_output(&mut self, _binding: &str, _is_partitioned: bool, _settings: &Section<'_>) {}
 
-    /// What the broker can do.
+    /// What the broker can do, as it is configured.
     fn capabilities(&self) -> Capabilities {
         Capabilities::default()
     }
@@ -80,6 +82,14 @@ pub struct Capabilities {
     /// It keeps a position in each lane, not a state for each message. The runtime then sends
     /// only [`Disposition::Ack`], in each lane's order, and redelivers requeued messages itself.
     pub settles_in_order: bool,
+    /// Its destinations have partitions of their own, perhaps more than `partition-count`. So an
+    /// outgoing [`Envelope::partition`] is any number, which the binder divides by the real count.
+    pub has_partitions: bool,
+    /// Inputs are settled by [`Subscription::transact`] alone. Requires `settles_in_order`.
+    pub transactional: bool,
+    /// It acts on a binding's `header-mode`, `use-native-encoding` and `use-native-decoding`,
+    /// which are otherwise refused.
+    pub has_wire_options: bool,
 }
 
 /// A live connection. Once it is lost the runtime opens another, and provisions again.

@@ -1,10 +1,12 @@
 use std::{
     ops::Range,
+    pin::Pin,
     sync::Arc,
     task::{Context, Poll},
+    time::Duration,
 };
 
-use super::{BinderError, Envelopes, async_trait};
+use super::{Aborted, BinderError, Envelopes, ErrorKind, Transaction, async_trait};
 
 /// One consumer of a source. Its messages are numbered in order from 0.
 ///
@@ -33,8 +35,35 @@ pub trait Subscription: Send + 'static {
     /// shows in the next [`poll_receive`](Self::poll_receive).
     fn settle(&mut self, settlements: &[Settlement]);
 
+    /// Takes the place of [`settle`](Self::settle) if the binder is
+    /// [`transactional`](super::Capabilities::transactional). One runs at a time.
+    fn transact(
+        &mut self,
+        _transaction: Transaction,
+    ) -> Pin<Box<dyn Future<Output = Result<(), Aborted>> + Send>> {
+        Box::pin(async { Err(BinderError::new(ErrorKind::Fatal, "it has no transactions").into()) })
+    }
+
+    /// Ready, once, when the broker wants lanes back. Until [`release`](Self::release) there must
+    /// be no other revocation, and no delivery in those lanes.
+    fn poll_revocation(&mut self, _cx: &mut Context<'_>) -> Poll<Revocation> {
+        Poll::Pending
+    }
+
+    /// The revoked lanes have had their last settlement. The broker takes back the rest.
+    fn release(&mut self) {}
+
     /// Waits until the broker has every settlement, then hands back the rest.
     async fn close(self: Box<Self>) -> Result<(), BinderError>;
+}
+
+/// Lanes that the broker is taking away.
+#[derive(Clone, Debug)]
+pub struct Revocation {
+    /// As in [`Delivery::lane`].
+    pub lanes: Vec<u32>,
+    /// How long their running work may take to finish; no time if they are lost already.
+    pub grace: Duration,
 }
 
 /// How much more the runtime will take now.
@@ -51,12 +80,29 @@ pub struct Credit {
     pub is_fixed: bool,
     /// The handler is so fast that a wider window of the broker's keeps no work from other instances.
     pub is_brisk: bool,
+    /// The most unsettled messages, and their size.
+    pub(crate) window: (usize, usize),
+    pub(crate) concurrency: usize,
 }
 
 impl Credit {
     /// Credit for `messages` of any size.
     pub fn new(messages: usize) -> Self {
-        Self { messages, bytes: usize::MAX, is_fixed: false, is_brisk: false }
+        Self {
+            messages,
+            bytes: usize::MAX,
+            is_fixed: false,
+            is_brisk: false,
+            window: (usize::MAX, usize::MAX),
+            concurrency: 1,
+        }
+    }
+
+    /// The most unsettled messages, and their size, that one of a subscription's `lanes` should
+    /// have. Lanes that stand still then leave room for the others.
+    pub fn lane_share(&self, lanes: usize) -> (usize, usize) {
+        let shares = lanes.clamp(1, self.concurrency);
+        (self.window.0 / shares, self.window.1 / shares)
     }
 }
 

@@ -8,8 +8,22 @@ pub struct Source {
     pub destination: String,
     /// Who shares the messages.
     pub group: Group,
-    /// The partition, if the input reads only one.
+    /// The instance index that a partitioned input reads for.
     pub partition: Option<u32>,
+    /// Who else reads.
+    pub readers: Readers,
+}
+
+/// How an input's work is divided, for a broker whose destinations have partitions of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Readers {
+    /// `instance-count`: at least 1.
+    pub instances: u32,
+    /// `instance-index`.
+    pub index: u32,
+    /// `consumer.concurrency`.
+    pub concurrency: u32,
 }
 
 impl Source {
@@ -22,6 +36,7 @@ impl Source {
             destination: destination.to_owned(),
             group,
             partition: None,
+            readers: Readers { instances: 1, index: 0, concurrency: 1 },
         }
     }
 }

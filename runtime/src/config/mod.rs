@@ -32,6 +32,7 @@ pub use section::Section;
 pub use settings::AckMode;
 pub(crate) use settings::{OnUnrouted, PollerSettings, ReconnectSettings, ShutdownSettings};
 pub(crate) use sources::Origin;
+pub(crate) use spring::refuse_wire_options;
 pub use unserved::Unserved;
 pub use value::{ByteSize, Count, FromSetting};
 

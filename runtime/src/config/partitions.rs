@@ -28,25 +28,33 @@ pub(super) fn partitioner(producer: &Section<'_>) -> Option<Partitioner> {
     })
 }
 
-/// The partitions of this instance.
-pub(super) fn indexes(consumer: &Section<'_>) -> Vec<u32> {
-    let reader = consumer.reader();
-    let levels = [consumer.read::<InstanceSettings>(), reader.root().read()];
+/// The binding's settings, and then the app's.
+fn levels(consumer: &Section<'_>) -> [InstanceSettings; 2] {
+    [consumer.read(), consumer.reader().root().read()]
+}
+
+fn count(consumer: &Section<'_>) -> Option<u32> {
+    levels(consumer).iter().find_map(|level| level.instance_count.0)
+}
+
+/// This instance's index, and how many there are.
+pub(super) fn instance(consumer: &Section<'_>) -> (u32, u32) {
     let platform = || {
         ["instance.index", "cf.instance.index"]
             .iter()
-            .find_map(|name| reader.root().outside(name).value())
+            .find_map(|name| consumer.reader().root().outside(name).value())
     };
-    let mut indexes = match levels.iter().find(|level| !level.instance_index_list.is_empty()) {
-        Some(level) => level.instance_index_list.clone(),
-        None => vec![
-            levels.iter().find_map(|level| level.instance_index.0).or_else(platform).unwrap_or(0),
-        ],
-    };
+    let index = levels(consumer).iter().find_map(|level| level.instance_index.0).or_else(platform);
+    (index.unwrap_or(0), count(consumer).unwrap_or(1).max(1))
+}
+
+/// The partitions of this instance.
+pub(super) fn indexes(consumer: &Section<'_>) -> Vec<u32> {
+    let mut lists = levels(consumer).into_iter().map(|level| level.instance_index_list);
+    let mut indexes = lists.find(|list| !list.is_empty()).unwrap_or(vec![instance(consumer).0]);
     indexes.sort_unstable();
     indexes.dedup();
-    let count = levels.iter().find_map(|level| level.instance_count.0);
-    if let (Some(count), [index]) = (count, &indexes[..])
+    if let (Some(count), [index]) = (count(consumer), &indexes[..])
         && *index >= count
     {
         consumer.warn(

@@ -43,6 +43,8 @@ pub(crate) struct InputPlan {
     pub(crate) destination: String,
     pub(crate) group: Option<String>,
     pub(crate) partition: Option<u32>,
+    /// This instance's index, and how many there are.
+    pub(crate) instance: (u32, u32),
     pub(crate) ordering_key: Option<Expression>,
     pub(crate) content_type: String,
     pub(crate) ack_mode: AckMode,

@@ -101,7 +101,7 @@ impl<'a> Resolver<'a> {
 
     /// A binding's settings over the defaults, and its name as the configuration spells it.
     fn binding(&self, name: &str) -> (Section<'a>, String) {
-        let section = self.root.at("bindings").named(name).or(&self.root.at("default"));
+        let section = self.root.binding(name);
         (section, self.spellings.get(&fold(name)).copied().unwrap_or(name).to_owned())
     }
 
@@ -120,6 +120,7 @@ impl<'a> Resolver<'a> {
             destination: name.clone(),
             group: binding.group,
             partition: None,
+            instance: partitions::instance(&consumer),
             ordering_key: consumer.expression("ordering-key-expression"),
             content_type: binding.content_type,
             ack_mode: ack_mode(&consumer, settings.ack_mode.or(of_binder.ack_mode), signature),

@@ -114,6 +114,12 @@ impl<'a> Section<'a> {
         self.at(&key::fold(name))
     }
 
+    /// From the root, the settings that a binding has on any binder, over the defaults.
+    #[must_use]
+    pub fn binding(&self, name: &str) -> Self {
+        self.at("bindings").named(name).or(&self.at("default"))
+    }
+
     /// From the root, a key that is not below `streambind`, such as `spring.ssl`.
     #[must_use]
     pub fn outside(&self, key: &str) -> Self {
@@ -168,7 +174,8 @@ impl<'a> Section<'a> {
         compiled.map_err(|why| self.fail(key, format!("in `{text:.200}`, {why}"))).ok()
     }
 
-    /// The values below `key`, each under the rest of its key as written.
+    /// The values below `key`, each under the rest of its key as written. From an environment
+    /// variable, that is in lower case and has dots.
     pub fn map(&self, key: &str) -> BTreeMap<String, String> {
         let mut map = BTreeMap::new();
         for path in self.at(key).paths.iter().rev() {
@@ -180,6 +187,15 @@ impl<'a> Section<'a> {
                         written[written.len().saturating_sub(depth)..].join("."),
                         self.reader.text(entry),
                     );
+                }
+            }
+            let above = path.replace('.', "").len();
+            for (name, entry) in self.reader.properties.variables_under(path) {
+                let written = entry.key.to_lowercase().replace('_', ".");
+                let mut rests = written.match_indices('.').map(|(at, _)| &written[at + 1..]);
+                if let Some(rest) = rests.find(|rest| key::fold(rest) == name[above..]) {
+                    let in_file = map.keys().find(|key| key::fold(key) == name[above..]).cloned();
+                    map.insert(in_file.unwrap_or(rest.to_owned()), self.reader.text(entry));
                 }
             }
         }

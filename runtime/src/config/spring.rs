@@ -24,20 +24,24 @@ const APP: &Table = &[
 pub(super) const CONSUMER: &Table = &[
     ("auto-startup", Refused(&["true"])),
     ("batch-mode", Refused(&["false"])),
-    ("header-mode", Refused(&["headers"])),
     ("multiplex", Harmless),
     ("retry-mode", Refused(&["blocking"])),
     ("retry-template-name", Advice("`max-attempts` and the back-off keys set the retries")),
     ("retryable-exceptions.**", Advice("return `HandlerError::reject` to skip the retries")),
-    ("use-native-decoding", Refused(&["false"])),
 ];
 
 pub(super) const PRODUCER: &Table = &[
     ("auto-startup", Refused(&["true"])),
     ("dynamic-partition-updates-enabled", Harmless),
     ("error-channel-enabled", Advice("each send is confirmed, and fails where it was made")),
-    ("header-mode", Refused(&["headers"])),
-    ("use-native-encoding", Refused(&["false"])),
+];
+
+/// Some binders act on these.
+const WIRE: &Table = &[
+    ("consumer.header-mode", Refused(&["headers"])),
+    ("consumer.use-native-decoding", Refused(&["false"])),
+    ("producer.header-mode", Refused(&["headers"])),
+    ("producer.use-native-encoding", Refused(&["false"])),
 ];
 
 pub(super) const POLLER: &Table = &[
@@ -61,10 +65,17 @@ pub(super) fn declare(schema: &mut Schema) {
     schema.unserved("", APP);
     schema.unserved("poller", POLLER);
     for binding in BINDING_PATHS {
+        schema.unserved(binding, WIRE);
         schema.unserved(&format!("{binding}.consumer"), CONSUMER);
         schema.unserved(&format!("{binding}.producer"), PRODUCER);
         schema.unserved(&format!("{binding}.producer.poller"), POLLER);
     }
+}
+
+/// For a binding whose binder has no options for its wire format. `side` is `consumer` or `producer`.
+pub(crate) fn refuse_wire_options(reader: &Reader, binding: &str, side: &str) {
+    let own: Vec<_> = WIRE.iter().copied().filter(|(key, _)| key.starts_with(side)).collect();
+    reader.root().binding(binding).check_unserved(&own);
 }
 
 pub(super) fn check_app(reader: &Reader) {

@@ -321,7 +321,7 @@ fn under_springs_prefixes_an_unknown_key_is_a_warning() {
 
 #[test]
 fn a_spring_key_that_would_change_delivery_is_never_ignored() {
-    for setting in ["consumer.use-native-decoding: true", "consumer.header-mode: embeddedHeaders"] {
+    for setting in ["consumer.batch-mode: true", "consumer.auto-startup: false"] {
         assert_has(
             &faults(&format!("spring.cloud.stream.bindings.invoice-in-0.{setting}")),
             &["is not supported"],
@@ -330,10 +330,8 @@ fn a_spring_key_that_would_change_delivery_is_never_ignored() {
     assert_has(&faults("spring.cloud.function.definition: orders|invoice"), &["not supported"]);
     assert_has(&faults("spring.profiles.active: prod"), &["not supported"]);
     assert_eq!(
-        bindings(&plan(
-            "spring.cloud.stream.bindings.auditLog-in-0.consumer.use-native-decoding: false"
-        ))
-        .len(),
+        bindings(&plan("spring.cloud.stream.bindings.auditLog-in-0.consumer.batch-mode: false"))
+            .len(),
         1
     );
 }

@@ -9,7 +9,10 @@ use tokio::{sync::oneshot, time::timeout};
 
 use super::{Shared, window::Window};
 use crate::{
-    binder::{Connection, Credit, Delivery, ErrorKind, Settlement, Subscription},
+    binder::{
+        Aborted, BinderError, Connection, Credit, Delivery, ErrorKind, Revocation, Settlement,
+        Subscription, Transaction,
+    },
     link::OpenError,
     observe::Condition,
 };
@@ -35,6 +38,7 @@ enum State {
 
 pub(super) enum News {
     Deliveries,
+    Revoked(Revocation),
     /// The broker has taken back all that was unsettled.
     Lost,
 }
@@ -83,11 +87,27 @@ impl Intake {
             };
         }
         let State::Open(subscription) = &mut self.state else { return Poll::Pending };
+        if let Poll::Ready(revocation) = subscription.poll_revocation(cx) {
+            return Poll::Ready(News::Revoked(revocation));
+        }
         let Err(error) = ready!(subscription.poll_receive(cx, credit, into)) else {
-            self.failures = 0;
+            // Where a transaction can still end it, only a commit shows that it works.
+            if !self.shared.is_transactional() {
+                self.note_progress();
+            }
             return Poll::Ready(News::Deliveries);
         };
         into.clear();
+        self.fail(&error);
+        Poll::Ready(News::Lost)
+    }
+
+    pub(super) fn note_progress(&mut self) {
+        self.failures = 0;
+    }
+
+    /// Ends the subscription.
+    pub(super) fn fail(&mut self, error: &BinderError) {
         if error.kind() == ErrorKind::Fatal {
             self.condition.end_app(error);
             self.state = State::Ended;
@@ -97,12 +117,27 @@ impl Intake {
             self.failures = self.failures.saturating_add(1);
             self.open();
         }
-        Poll::Ready(News::Lost)
     }
 
     pub(super) fn settle(&mut self, settlements: &[Settlement]) {
         if let (State::Open(subscription), false) = (&mut self.state, settlements.is_empty()) {
             subscription.settle(settlements);
+        }
+    }
+
+    pub(super) fn transact(
+        &mut self,
+        transaction: Transaction,
+    ) -> BoxFuture<'static, Result<(), Aborted>> {
+        let State::Open(subscription) = &mut self.state else {
+            unreachable!("settlements are forgotten with their subscription")
+        };
+        subscription.transact(transaction)
+    }
+
+    pub(super) fn release(&mut self) {
+        if let State::Open(subscription) = &mut self.state {
+            subscription.release();
         }
     }
 

@@ -11,7 +11,7 @@ use super::{
     settlements::Settlements,
     span_map::{Run, SpanMap},
 };
-use crate::binder::{Delivery, Disposition, Settlement};
+use crate::binder::{Delivery, Disposition, Envelope, Settlement};
 
 /// Consecutive inputs that are in the same state.
 pub(super) struct Inputs {
@@ -22,6 +22,10 @@ pub(super) struct Inputs {
     /// The broker still has them, so they can be handed back.
     pub(super) is_unsettled: bool,
     pub(super) is_recovering: bool,
+    /// They were handed back unstarted.
+    is_put_aside: bool,
+    /// They fill a gap, so they start although their lane is being given up.
+    pub(super) is_due: bool,
 }
 
 impl Run for Inputs {
@@ -86,6 +90,8 @@ impl Ledger {
             fate,
             is_unsettled: true,
             is_recovering: false,
+            is_put_aside: false,
+            is_due: false,
         });
         self.settlements.expect(span.clone(), lane);
         span
@@ -98,6 +104,15 @@ impl Ledger {
 
     pub(super) fn input(&mut self, seq: Seq) -> Option<&mut Inputs> {
         self.inputs(seq..seq + 1).next().map(|(_, input)| input)
+    }
+
+    pub(super) fn message(&self, seq: Seq) -> Option<&Envelope> {
+        self.inputs.find(seq).map(|(inputs, at)| &inputs.delivery.messages[at as usize])
+    }
+
+    /// The number of the current subscription's first delivery.
+    pub(super) fn base(&self) -> Seq {
+        self.settlements.base
     }
 
     /// The token that the next linked output will get.
@@ -151,6 +166,54 @@ impl Ledger {
         self.release(seq..seq + 1);
     }
 
+    /// Drops the handler's hold on inputs that it has not started, and leaves them unsettled.
+    pub(super) fn put_aside(&mut self, span: Span) {
+        for (_, inputs) in self.inputs(span.clone()) {
+            (inputs.is_put_aside, inputs.fate) = (inputs.fate.is_some(), None);
+        }
+        self.release(span);
+    }
+
+    /// Whether something holds an unsettled input of the chosen lanes.
+    pub(super) fn is_at_work_in(&self, is_chosen: impl Fn(Option<u32>) -> bool) -> bool {
+        let mut held = self.inputs.iter().filter(|(_, run)| run.holds > 0 && run.is_unsettled);
+        self.held() > 0 && held.any(|(_, inputs)| is_chosen(inputs.delivery.lane))
+    }
+
+    /// Opens again, as due, the inputs that were put aside and that hold finished ones back. In
+    /// each lane it stops at the first that was handed back for another reason.
+    pub(super) fn reclaim_gaps(&mut self, is_chosen: impl Fn(Option<u32>) -> bool) -> Vec<Span> {
+        let (mut ends, mut gaps) = (self.settlements.last_held_back(), Vec::new());
+        ends.retain(|lane, _| is_chosen(*lane));
+        for (span, inputs) in self.inputs.within(0..Seq::MAX).filter(|(_, run)| run.is_unsettled) {
+            let lane = inputs.delivery.lane;
+            if !inputs.is_put_aside || ends.get(&lane).is_none_or(|end| *end <= span.start) {
+                ends.remove(&lane);
+                continue;
+            }
+            (inputs.holds, inputs.fate) = (1, Some(Disposition::Ack));
+            (inputs.is_put_aside, inputs.is_due) = (false, true);
+            self.handed_back -= inputs.delivery.messages.len();
+            gaps.push(span);
+        }
+        gaps
+    }
+
+    /// The broker has taken back all that was unsettled in some lanes. Returns those inputs.
+    pub(super) fn forget(&mut self, is_gone: impl Fn(Option<u32>) -> bool) -> Vec<Span> {
+        let mut gone = self.settlements.forget(&is_gone);
+        self.inputs.remove_if(0..Seq::MAX, |span, Inputs { delivery, holds, is_unsettled, .. }| {
+            let goes = *is_unsettled && is_gone(delivery.lane);
+            if goes {
+                self.input_bytes -= delivery.messages.size();
+                self.handed_back -= if *holds == 0 { delivery.messages.len() } else { 0 };
+                gone.push(span);
+            }
+            goes
+        });
+        gone
+    }
+
     /// Acknowledges inputs that stay open.
     pub(super) fn ack_early(&mut self, span: Span) {
         for (span, inputs) in self.inputs.within(span).filter(|(_, inputs)| inputs.is_unsettled) {
@@ -167,11 +230,8 @@ impl Ledger {
 
     /// The subscription is gone, and the broker has taken back all that was unsettled.
     pub(super) fn start_over(&mut self) {
-        self.inputs.remove_if(0..Seq::MAX, |_, inputs| inputs.is_unsettled);
-        self.input_bytes =
-            self.inputs.iter().map(|(_, inputs)| inputs.delivery.messages.size()).sum();
+        self.forget(|_| true);
         self.settlements.start_over(self.inputs.next());
-        self.handed_back = 0;
     }
 
     /// The count and size of the inputs that use up the window.
@@ -201,7 +261,6 @@ mod tests {
     use Disposition::{Ack, Nack};
 
     use super::*;
-    use crate::message::Envelope;
 
     fn ledger(in_order: bool, lanes: &[u32]) -> Ledger {
         let mut ledger = Ledger::new(in_order);
@@ -280,6 +339,28 @@ mod tests {
         assert_eq!(ledger.open_inputs().0, 2);
         ledger.release(0..1);
         assert_eq!(settled(&mut ledger), [(0..1, Ack, true), (2..3, Ack, true)]);
+    }
+
+    #[test]
+    fn only_gaps_below_finished_inputs_are_reclaimed_and_none_past_an_interrupted_one() {
+        let mut ledger = ledger(true, &[0, 0, 0, 1, 1, 1, 1]);
+        ledger.release(1..2);
+        ledger.release(6..7);
+        ledger.conclude(4, None);
+        [0..1, 2..4, 5..6].into_iter().for_each(|span| ledger.put_aside(span));
+        assert!(!ledger.is_at_work_in(|_| true));
+        assert_eq!(ledger.reclaim_gaps(|_| true), [0..1, 3..4]);
+        assert_eq!(ledger.held(), 2);
+    }
+
+    #[test]
+    fn a_late_word_about_a_revoked_lane_settles_nothing() {
+        let mut ledger = ledger(true, &[0, 0, 1]);
+        ledger.release(1..2);
+        assert_eq!(ledger.forget(|lane| lane == Some(0)), [1..2, 0..1]);
+        ledger.release(0..3);
+        assert_eq!(settled(&mut ledger), [(2..3, Ack, true)]);
+        assert_eq!(ledger.open_inputs(), (0, 0));
     }
 
     #[test]

@@ -7,6 +7,7 @@
 mod backlog;
 mod crew;
 mod dead_letter;
+mod handover;
 mod intake;
 mod ledger;
 mod ordering;
@@ -14,6 +15,7 @@ mod pump;
 mod recovery;
 mod settlements;
 mod span_map;
+mod transactions;
 mod window;
 mod worker;
 
@@ -35,8 +37,9 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     binder::Source,
     config::InputPlan,
-    function::{Decision, Function, Scope},
+    function::{Decision, Failure, Function, Scope},
     link::Link,
+    message::Envelope,
     observe::{Metrics, Monitor},
     output::{Output, Registry},
 };
@@ -160,6 +163,16 @@ impl Shared {
     #[inline]
     fn is_stopping(&self) -> bool {
         self.is_stopping.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    fn is_transactional(&self) -> bool {
+        self.parts.link.capabilities.transactional
+    }
+
+    fn log_failure(&self, message: &Envelope, fate: &str, Failure { error, attempts }: &Failure) {
+        let (name, id) = (self.name(), &message.id);
+        tracing::error!("{name}: message {id:?} {fate} after attempt {attempts}: {error:#}");
     }
 
     fn output(&self) -> Option<&Output> {

@@ -17,12 +17,14 @@ use super::{
     Event, Shared, Span,
     backlog::Backlog,
     crew::Crew,
+    handover::Handover,
     intake::{Intake, News},
     ledger::{Cause, Ledger},
     ordering,
     recovery::Recovery,
+    transactions::Transactions,
     window::{Load, Window},
-    worker::{Report, Task, Verdict},
+    worker::{Assignment, Report, Task, Verdict},
 };
 use crate::{
     binder::{Credit, Delivery, Queue},
@@ -30,7 +32,7 @@ use crate::{
     function::{Decision, Failure, HandlerError},
     message::Envelopes,
     observe::Condition,
-    output::{Outcome, Output, Reply, Resolved, Submitted},
+    output::{Joined, Outcome, Output, Reply, Resolved, Submitted},
 };
 
 /// How long a full window may stand still before that is a problem.
@@ -41,7 +43,9 @@ pub(super) struct Pump {
     pub(super) ledger: Ledger,
     pub(super) backlog: Backlog,
     pub(super) recovery: Recovery,
-    intake: Intake,
+    pub(super) handover: Handover,
+    pub(super) transactions: Transactions,
+    pub(super) intake: Intake,
     window: Window,
     crew: Crew,
     events: mpsc::UnboundedReceiver<Event>,
@@ -66,9 +70,11 @@ impl Pump {
         let mut watchdog = interval(STALL);
         watchdog.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Self {
-            ledger: Ledger::new(shared.parts.link.binder.capabilities().settles_in_order),
+            ledger: Ledger::new(shared.parts.link.capabilities.settles_in_order),
             backlog: Backlog::default(),
             recovery: Recovery::new(&shared),
+            handover: Handover::default(),
+            transactions: Transactions::default(),
             intake: Intake::new(shared.clone(), subscribed),
             window: Window::new(&shared.parts.plan),
             crew: Crew::new(shared.clone()),
@@ -90,11 +96,13 @@ impl Pump {
         loop {
             // Acks go out when there is nothing more to add to them.
             self.take_ready_events();
+            self.hand_over();
             self.dispatch();
-            self.intake.settle(&self.ledger.take_settlements());
-            let is_idle = self.ledger.held() == 0 && self.crew.busy() == 0;
+            self.settle();
+            let is_idle =
+                self.ledger.held() == 0 && self.crew.busy() == 0 && !self.transactions.is_busy();
             self.shared.is_busy.store(!is_idle, Ordering::Relaxed);
-            if self.is_aborted || (is_idle && self.shared.is_stopping()) {
+            if self.is_aborted || (is_idle && self.handover.is_leaving(None)) {
                 return self.finish().await;
             }
             let credit = self.credit();
@@ -111,8 +119,11 @@ impl Pump {
                 Some(resolved) = self.confirms.recv() => self.on_confirm(resolved),
                 Some(resolved) = self.recovery.replies.recv() => self.on_dead_letter(resolved),
                 Some(due) = self.recovery.timers.next(), if !self.recovery.timers.is_empty() => self.on_timer(due.into_inner()),
+                result = self.transactions.step() => self.on_transaction(result),
+                () = self.handover.deadline() => self.drop_revoked(),
                 news = intake => match news {
                     Some(News::Deliveries) => self.admit(&mut deliveries),
+                    Some(News::Revoked(revocation)) => self.on_revocation(revocation),
                     Some(News::Lost) => self.start_over(),
                     None => self.answer_probes(),
                 },
@@ -133,10 +144,22 @@ impl Pump {
         }
     }
 
+    fn settle(&mut self) {
+        if self.shared.is_transactional() {
+            self.begin_transaction();
+        } else {
+            self.intake.settle(&self.ledger.take_settlements());
+        }
+        if !self.transactions.is_busy() {
+            self.release_revoked();
+        }
+    }
+
     fn credit(&self) -> Credit {
+        let (open, open_bytes) = self.ledger.open_inputs();
         let starved = if self.is_output_saturated() { 0 } else { self.crew.available() };
         let credit = self.window.credit(&Load {
-            open: self.ledger.open_inputs(),
+            open: (open, open_bytes + self.transactions.bytes),
             waiting: self.backlog.len(),
             starved,
         });
@@ -169,22 +192,34 @@ impl Pump {
         }
     }
 
+    /// Puts inputs in the backlog, unless their lane is being given up.
     pub(super) fn enqueue(&mut self, span: Span) {
+        let mut unwanted = Vec::new();
         for (span, inputs) in self.ledger.inputs(span) {
-            ordering::sort(&self.shared.parts.plan, span, &inputs.delivery, &mut self.backlog);
+            if self.handover.is_leaving(inputs.delivery.lane) && !inputs.is_due {
+                unwanted.push((span, inputs.is_unsettled));
+            } else {
+                ordering::sort(&self.shared.parts.plan, span, &inputs.delivery, &mut self.backlog);
+            }
+        }
+        for (span, is_unsettled) in unwanted {
+            if is_unsettled {
+                self.ledger.put_aside(span);
+            } else {
+                span.for_each(|seq| self.hand_back(seq));
+            }
         }
     }
 
-    fn start_over(&mut self) {
+    pub(super) fn start_over(&mut self) {
+        self.handover.start_over();
+        self.transactions = Transactions::default();
         self.ledger.start_over();
         self.window.narrow();
         self.backlog.take_all().into_iter().for_each(|span| self.enqueue(span));
     }
 
     fn dispatch(&mut self) {
-        if self.shared.is_stopping() {
-            self.backlog.take_all().into_iter().flatten().for_each(|seq| self.hand_back(seq));
-        }
         while self.crew.available() > 0
             && let Some((seq, failure)) = self.recovery.for_function.pop_front()
         {
@@ -198,25 +233,31 @@ impl Pump {
             let share = self.backlog.len().div_ceil(self.crew.available());
             let most = if acks_first { 1 } else { self.window.chunk.min(share) };
             let Some((lane, spans)) = self.backlog.take(most) else { return };
-            let mut deliveries = Vec::new();
+            let mut assignments = Vec::new();
             for span in spans {
                 if acks_first {
                     self.ledger.ack_early(span.clone());
                     self.intake.settle(&self.ledger.take_settlements());
                 }
-                deliveries.extend(
-                    self.ledger
-                        .inputs(span)
-                        .map(|(span, inputs)| (span.start, inputs.delivery.clone())),
-                );
+                assignments.extend(self.ledger.inputs(span).map(|(span, inputs)| {
+                    Assignment {
+                        first: span.start,
+                        delivery: inputs.delivery.clone(),
+                        recall: (inputs.delivery.lane)
+                            .map(|lane| self.handover.recall(lane, &self.shared.stop)),
+                        is_due: inputs.is_due,
+                    }
+                }));
             }
-            self.crew.assign(Task::Handle(deliveries), lane);
+            self.crew.assign(Task::Handle(assignments), lane);
         }
     }
 
     fn on_event(&mut self, event: Event) {
         match event {
             Event::Report(report) => self.on_report(report),
+            // The rest of the handler's sends must be in the same transaction.
+            Event::EarlyAck(_) if self.shared.is_transactional() => {}
             Event::EarlyAck(seq) => self.ledger.ack_early(seq..seq + 1),
             Event::Decided(seq, Decision::Ack, _) => self.ledger.release(seq..seq + 1),
             Event::Decided(seq, Decision::Requeue, _) => self.requeue(seq),
@@ -227,12 +268,13 @@ impl Pump {
                 self.probes.retain(|probe| !probe.is_closed());
                 self.probes.push(reply);
             }
-            Event::Stop => self.end_back_offs(),
+            Event::Stop => self.hand_over(),
             Event::Abort => self.is_aborted = true,
         }
     }
 
     fn on_report(&mut self, report: Report) {
+        report.joined.into_iter().for_each(|(seq, joined)| self.stage(seq, joined));
         // Outputs take their holds before the handlers drop theirs.
         if let Some(outputs) = report.outputs {
             self.publish(outputs, report.causes);
@@ -249,8 +291,14 @@ impl Pump {
                 Verdict::Discard(failure) => self.discard(seq, &failure),
                 Verdict::Recover(failure) => self.recover(seq, failure),
                 Verdict::DeadLetter(failure) => self.dead_letter(seq, failure),
-                Verdict::HandBack => self.hand_back(seq),
+                Verdict::HandBack => {
+                    self.handover.note_returns(true);
+                    self.hand_back(seq);
+                }
             }
+        }
+        if !report.unstarted.is_empty() {
+            self.handover.note_returns(false);
         }
         let lane = self.crew.lane_of(report.worker);
         self.backlog.put_back(lane, report.unstarted);
@@ -264,6 +312,14 @@ impl Pump {
     fn publish(&mut self, outputs: Envelopes, causes: Vec<Cause>) {
         let Some(output) = self.shared.output() else { return };
         debug_assert_eq!(causes.iter().map(|cause| cause.count).sum::<u64>(), outputs.len() as u64);
+        if self.shared.is_transactional()
+            && let Some(route) = output.route_on(&self.shared.parts.link)
+        {
+            let inputs = causes.into_iter().flat_map(|cause| cause.inputs);
+            return inputs.zip(&*outputs).for_each(|(seq, envelope)| {
+                self.stage(seq, Joined { route: route.clone(), envelope: envelope.clone() });
+            });
+        }
         let size = outputs.size() / outputs.len();
         let reply = || (self.reply.clone(), self.ledger.next_token());
         if output.submit(outputs, || true, reply) == Submitted::Pending {
@@ -276,10 +332,7 @@ impl Pump {
             match &outcome {
                 Outcome::Confirmed(_) => self.ledger.release(causes),
                 Outcome::Refused(error) => {
-                    let failure = Failure::new(
-                        HandlerError::reject(format!("an output was refused: {error}")),
-                        1,
-                    );
+                    let failure = Failure::of_output(error);
                     causes.for_each(|seq| self.recover(seq, failure.clone()));
                 }
                 Outcome::Abandoned { .. } => causes.for_each(|seq| self.hand_back(seq)),

@@ -8,9 +8,9 @@ use foldhash::HashMap;
 use tokio::sync::mpsc;
 use tokio_util::time::DelayQueue;
 
-use super::{Seq, Shared, dead_letter, pump::Pump};
+use super::{Seq, Shared, dead_letter, ledger::Inputs, pump::Pump};
 use crate::{
-    binder::{Disposition, Queue, Routing},
+    binder::{BinderError, Disposition, Routing},
     config::Recoverer,
     function::Failure,
     observe::Condition,
@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// However the back-off is set, nothing goes round in a hot loop.
-const MIN_WAIT: Duration = Duration::from_millis(10);
+pub(super) const MIN_WAIT: Duration = Duration::from_millis(10);
 
 /// The timer wheel takes no more than about two years.
 const MAX_WAIT: Duration = Duration::from_secs(365 * 86_400);
@@ -35,7 +35,7 @@ pub(super) struct Recovery {
     pub(super) timers: DelayQueue<Seq>,
     /// Failures that wait for a worker to call the recoverer function.
     pub(super) for_function: VecDeque<(Seq, Failure)>,
-    condition: Condition,
+    pub(super) condition: Condition,
 }
 
 impl Recovery {
@@ -51,6 +51,10 @@ impl Recovery {
             condition: shared.parts.monitor.condition(shared.name()),
         }
     }
+
+    pub(super) fn note_refusal(&self, error: &BinderError) {
+        self.condition.set(format_args!("cannot dead-letter, so the message is held: {error}"));
+    }
 }
 
 impl Pump {
@@ -60,6 +64,7 @@ impl Pump {
         if std::mem::replace(&mut input.is_recovering, true) {
             return self.ledger.release(seq..seq + 1);
         }
+        self.transactions.roll_back(seq..seq + 1);
         let can_nack = self.can_settle_singly(seq);
         match &self.shared.parts.plan.recoverer {
             Recoverer::Nack if can_nack => {
@@ -87,12 +92,14 @@ impl Pump {
     pub(super) fn discard(&mut self, seq: Seq, failure: &Failure) {
         self.log(seq, "is discarded", failure);
         self.shared.metrics.lock().discarded += 1;
+        self.transactions.roll_back(seq..seq + 1);
         self.ledger.release(seq..seq + 1);
     }
 
     pub(super) fn requeue(&mut self, seq: Seq) {
+        self.transactions.roll_back(seq..seq + 1);
         match self.ledger.input(seq) {
-            Some(_) if self.shared.is_stopping() => self.hand_back(seq),
+            Some(input) if self.handover.is_leaving(input.delivery.lane) => self.hand_back(seq),
             Some(input) => {
                 input.is_recovering = true;
                 let deliveries = input.delivery.redeliveries.saturating_add(1);
@@ -103,9 +110,15 @@ impl Pump {
     }
 
     pub(super) fn dead_letter(&mut self, seq: Seq, failure: Failure) {
-        let parts = &self.shared.parts;
-        let queue = parts.link.binder.queue_name(Queue::DeadLetters(&parts.source));
-        self.log(seq, &format!("goes to `{queue}`"), &failure);
+        self.log(seq, &dead_letter::fate(&self.shared.parts), &failure);
+        if self.shared.is_transactional()
+            && let Some(input) = self.ledger.message(seq)
+        {
+            let letter = dead_letter::copy(input, &failure, &self.shared.parts);
+            self.transactions.roll_back(seq..seq + 1);
+            self.stage_dead_letter(seq, letter);
+            return self.ledger.release(seq..seq + 1);
+        }
         self.recovery.unconfirmed.insert(seq, (failure, 0));
         self.send_dead_letter(seq);
     }
@@ -122,14 +135,18 @@ impl Pump {
         self.ledger.conclude(seq, None);
     }
 
-    /// Ends each back-off.
+    /// Ends each back-off in the lanes that are being given up.
     pub(super) fn end_back_offs(&mut self) {
         let mut waiting = Vec::new();
         while let Some(key) = self.recovery.timers.peek() {
-            waiting.push(self.recovery.timers.remove(&key).into_inner());
+            waiting.push(self.recovery.timers.remove(&key));
         }
-        for seq in waiting {
-            if self.recovery.unconfirmed.contains_key(&seq) {
+        for timer in waiting {
+            let seq = *timer.get_ref();
+            let lane = self.ledger.input(seq).and_then(|input| input.delivery.lane);
+            if !self.handover.is_leaving(lane) {
+                self.recovery.timers.insert_at(seq, timer.deadline());
+            } else if self.recovery.unconfirmed.contains_key(&seq) {
                 self.send_dead_letter(seq);
             } else {
                 self.hand_back(seq);
@@ -151,17 +168,18 @@ impl Pump {
 
     pub(super) fn on_dead_letter(&mut self, Resolved { tokens, outcome }: Resolved) {
         let seq = tokens.start;
-        let can_hand_back = self.ledger.input(seq).is_none_or(|input| input.is_unsettled);
+        let is_leaving = |input: &mut Inputs| {
+            input.is_unsettled && self.handover.is_leaving(input.delivery.lane)
+        };
+        let hands_back = self.ledger.input(seq).is_none_or(is_leaving);
         let fate = match outcome {
             Outcome::Confirmed(_) => {
                 self.recovery.condition.clear();
                 self.shared.metrics.lock().dead_lettered += 1;
                 Some(Disposition::Ack)
             }
-            Outcome::Refused(error) if !(self.shared.is_stopping() && can_hand_back) => {
-                self.recovery
-                    .condition
-                    .set(format_args!("cannot dead-letter, so the message is held: {error}"));
+            Outcome::Refused(error) if !hands_back => {
+                self.recovery.note_refusal(&error);
                 let Some((_, refusals)) = self.recovery.unconfirmed.get_mut(&seq) else { return };
                 *refusals = refusals.saturating_add(1);
                 let refusals = *refusals;
@@ -175,18 +193,13 @@ impl Pump {
 
     fn send_dead_letter(&mut self, seq: Seq) {
         let Recovery { dead_letters, unconfirmed, reply, .. } = &mut self.recovery;
-        let (Some(input), Some((failure, _))) = (self.ledger.input(seq), unconfirmed.get(&seq))
+        let (Some(input), Some((failure, _))) = (self.ledger.message(seq), unconfirmed.get(&seq))
         else {
             unconfirmed.remove(&seq);
             return;
         };
         let parts = &self.shared.parts;
-        let copy = dead_letter::copy(
-            &input.delivery.messages[0],
-            failure,
-            &parts.source,
-            &*parts.link.binder,
-        );
+        let copy = dead_letter::copy(input, failure, parts);
         let output = dead_letters
             .get_or_insert_with(|| parts.registry.dead_letters(&parts.source, &parts.link));
         if output.submit(copy.into(), || true, || (reply.clone(), seq)) == Submitted::Confirmed {
@@ -202,17 +215,13 @@ impl Pump {
 
     /// Whether the broker can still be told something other than an ack about this input.
     fn can_settle_singly(&mut self, seq: Seq) -> bool {
-        !self.shared.parts.link.binder.capabilities().settles_in_order
+        !self.shared.parts.link.capabilities.settles_in_order
             && self.ledger.input(seq).is_some_and(|input| input.is_unsettled)
     }
 
-    fn log(&mut self, seq: Seq, fate: &str, Failure { error, attempts }: &Failure) {
-        if let Some(input) = self.ledger.input(seq) {
-            let id = &input.delivery.messages[0].id;
-            tracing::error!(
-                "{}: message {id:?} {fate} after attempt {attempts}: {error:#}",
-                self.shared.name()
-            );
+    fn log(&self, seq: Seq, fate: &str, failure: &Failure) {
+        if let Some(input) = self.ledger.message(seq) {
+            self.shared.log_failure(input, fate, failure);
         }
     }
 }

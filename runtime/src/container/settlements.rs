@@ -9,12 +9,12 @@ use crate::binder::{Disposition, Settlement};
 #[derive(Default)]
 pub(super) struct Settlements {
     /// The number of the current subscription's first delivery.
-    base: Seq,
+    pub(super) base: Seq,
     ready: Vec<Settlement>,
     /// For a broker that settles in order: each lane's unsettled inputs.
     lanes: Option<HashMap<Option<u32>, VecDeque<Span>>>,
-    /// The start and end of each finished span that waits for an earlier input of its lane.
-    finished: BTreeMap<Seq, Seq>,
+    /// The start, end and lane of each finished span that waits for an earlier input of its lane.
+    finished: BTreeMap<Seq, (Seq, Option<u32>)>,
     held_back: u64,
 }
 
@@ -31,16 +31,16 @@ impl Settlements {
     }
 
     /// `span` lies within one delivery.
-    pub(super) fn add(&mut self, span: Span, lane: Option<u32>, disposition: Disposition) {
+    pub(super) fn add(&mut self, span: Span, id: Option<u32>, disposition: Disposition) {
         let mut emit =
             |deliveries| self.ready.push(Settlement { deliveries, disposition, cumulative: false });
-        let Some(lane) = self.lanes.as_mut().and_then(|lanes| lanes.get_mut(&lane)) else {
+        let Some(lane) = self.lanes.as_mut().and_then(|lanes| lanes.get_mut(&id)) else {
             return emit(span);
         };
         self.held_back += span.end - span.start;
-        self.finished.insert(span.start, span.end);
+        self.finished.insert(span.start, (span.end, id));
         while let Some(oldest) = lane.front_mut()
-            && let Some(end) = self.finished.remove(&oldest.start)
+            && let Some((end, _)) = self.finished.remove(&oldest.start)
         {
             self.held_back -= end - oldest.start;
             emit(oldest.start..end);
@@ -52,6 +52,20 @@ impl Settlements {
     /// How many finished inputs wait for an earlier one.
     pub(super) fn held_back(&self) -> usize {
         self.held_back as usize
+    }
+
+    /// The end of the last of those, in each lane that has any.
+    pub(super) fn last_held_back(&self) -> HashMap<Option<u32>, Seq> {
+        self.finished.values().map(|(end, lane)| (*lane, *end)).collect()
+    }
+
+    /// Forgets lanes, and returns the finished inputs that they held back.
+    pub(super) fn forget(&mut self, is_gone: impl Fn(Option<u32>) -> bool) -> Vec<Span> {
+        self.lanes.iter_mut().for_each(|lanes| lanes.retain(|lane, _| !is_gone(*lane)));
+        let gone = self.finished.extract_if(.., |_, (_, lane)| is_gone(*lane));
+        let spans: Vec<_> = gone.map(|(start, (end, _))| start..end).collect();
+        self.held_back -= spans.iter().map(|span| span.end - span.start).sum::<u64>();
+        spans
     }
 
     /// In the subscription's own numbering.

@@ -57,6 +57,12 @@ impl<T: Run> SpanMap<T> {
         self.len -= removed.map(|(_, run)| run.len()).sum::<u64>();
     }
 
+    /// The run that has `seq`, and the place of `seq` in it.
+    pub(super) fn find(&self, seq: Seq) -> Option<(&T, u64)> {
+        let (start, run) = self.runs.range(..=seq).next_back()?;
+        (seq - start < run.len()).then_some((run, seq - start))
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = (Seq, &T)> {
         self.runs.iter().map(|(start, run)| (*start, run))
     }

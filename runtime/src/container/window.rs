@@ -69,6 +69,8 @@ impl Window {
             bytes: MAX_OPEN_BYTES.saturating_sub(open_bytes).max(1),
             is_fixed: self.fixed.is_some(),
             is_brisk: self.ahead == MAX_AHEAD,
+            window: (self.fixed.unwrap_or(MAX_OPEN), MAX_OPEN_BYTES),
+            concurrency: self.concurrency,
         }
     }
 }

@@ -13,20 +13,31 @@ use tokio::{
     time::{Instant, Sleep, sleep},
 };
 
+use tokio_util::sync::CancellationToken;
+
 use super::{Event, Seq, Shared, Span, ledger::Cause};
 use crate::{
     binder::Delivery,
     config::AckMode,
     function::{AckCell, Advice, Context, Decision, Failure, HandlerError, Invoker, Received},
     message::{Envelope, Envelopes},
-    output::{Outbox, Output, is_overdue},
+    output::{Call, Joined, Outbox, Output, is_overdue},
 };
 
 pub(super) enum Task {
-    /// Deliveries, each with the number of its first message.
-    Handle(Vec<(Seq, Delivery)>),
+    Handle(Vec<Assignment>),
     /// Call the recoverer function, for a failure that came after the handler had returned.
     Recover(Seq, Delivery, Failure),
+}
+
+pub(super) struct Assignment {
+    /// The number of its first message.
+    pub(super) first: Seq,
+    pub(super) delivery: Delivery,
+    /// Cancelled when its lane is being given up.
+    pub(super) recall: Option<CancellationToken>,
+    /// Its messages start all the same, and only their back-offs end.
+    pub(super) is_due: bool,
 }
 
 /// One message.
@@ -34,6 +45,7 @@ struct Job<'a> {
     seq: Seq,
     envelope: &'a Envelope,
     redelivered: bool,
+    recall: Option<&'a CancellationToken>,
 }
 
 impl<'a> Job<'a> {
@@ -52,12 +64,17 @@ impl<'a> Job<'a> {
 /// A call that did not finish at once, with its deadline. Only such a call pays for a timer.
 struct Wait(Option<Pin<Box<Sleep>>>);
 
-fn jobs(first: Seq, delivery: &Delivery) -> impl Iterator<Item = Job<'_>> {
+fn jobs<'a>(
+    first: Seq,
+    delivery: &'a Delivery,
+    recall: Option<&'a CancellationToken>,
+) -> impl Iterator<Item = Job<'a>> {
     let redelivered = delivery.redeliveries > 0;
     (first..).zip(&*delivery.messages).map(move |(seq, envelope)| Job {
         seq,
         envelope,
         redelivered,
+        recall,
     })
 }
 
@@ -71,7 +88,7 @@ pub(super) enum Verdict {
     Recover(Failure),
     /// The recoverer function failed too.
     DeadLetter(Failure),
-    /// The app is stopping.
+    /// Its lane is being given up.
     HandBack,
 }
 
@@ -83,6 +100,8 @@ pub(super) struct Report {
     pub(super) outputs: Option<Envelopes>,
     /// Covers `outputs`, in order.
     pub(super) causes: Vec<Cause>,
+    /// What each input's call has sent through the bridge, on a transactional binder.
+    pub(super) joined: Vec<(Seq, Joined)>,
     pub(super) unstarted: Vec<Span>,
     /// At the end of a task.
     pub(super) pace: Option<Pace>,
@@ -101,6 +120,8 @@ pub(super) struct Worker {
     handler: Box<dyn Invoker>,
     recoverer: Option<Box<dyn Invoker>>,
     outbox: Outbox,
+    /// The latest call, on a transactional binder.
+    call: Option<Call>,
     report: Report,
     /// How many messages in the outbox have a cause in the report.
     caused: usize,
@@ -119,6 +140,7 @@ impl Worker {
             recoverer: shared.parts.recoverer.as_ref().map(|function| function.invoker()),
             outbox: shared.output().map(Output::outbox).unwrap_or_default(),
             shared,
+            call: None,
             report: Report::default(),
             caused: 0,
             assigned: Vec::new(),
@@ -132,9 +154,9 @@ impl Worker {
         while let Some(task) = tasks.recv().await {
             let start = Instant::now();
             match task {
-                Task::Handle(deliveries) => self.handle_all(&deliveries, start).await,
+                Task::Handle(assignments) => self.handle_all(&assignments, start).await,
                 Task::Recover(seq, delivery, failure) => {
-                    for job in jobs(seq, &delivery) {
+                    for job in jobs(seq, &delivery, None) {
                         let verdict = self.recover(&job, failure.clone()).await;
                         self.finish(job.seq, verdict);
                     }
@@ -145,15 +167,15 @@ impl Worker {
         }
     }
 
-    async fn handle_all(&mut self, deliveries: &[(Seq, Delivery)], start: Instant) {
-        let spans = deliveries
-            .iter()
-            .map(|(first, delivery)| *first..first + delivery.messages.len() as u64);
+    async fn handle_all(&mut self, assignments: &[Assignment], start: Instant) {
+        let spans = assignments.iter().map(|Assignment { first, delivery, .. }| {
+            *first..first + delivery.messages.len() as u64
+        });
         self.assigned.extend(spans);
         self.started = 0;
-        for (first, delivery) in deliveries {
-            for job in jobs(*first, delivery) {
-                if self.should_hand_back() {
+        for Assignment { first, delivery, recall, is_due } in assignments {
+            for job in jobs(*first, delivery, recall.as_ref()) {
+                if self.should_hand_back(&job) && !is_due {
                     return;
                 }
                 self.started += 1;
@@ -199,6 +221,7 @@ impl Worker {
                 return self.recover(job, Failure::new(error, attempt)).await;
             }
             if !self.back_off(job, attempt, error).await {
+                self.give_up_unstarted();
                 return Verdict::HandBack;
             }
             attempt += 1;
@@ -268,12 +291,12 @@ impl Worker {
         if !wait.is_zero() {
             self.before_waiting();
             if self.can_hand_back() {
-                shared.stop.run_until_cancelled(sleep(wait)).await;
+                job.recall.unwrap_or(&shared.stop).run_until_cancelled(sleep(wait)).await;
             } else {
                 sleep(wait).await;
             }
         }
-        let goes_on = !self.should_hand_back();
+        let goes_on = !self.should_hand_back(job);
         shared.metrics.lock().retried += u64::from(goes_on);
         goes_on
     }
@@ -314,10 +337,19 @@ impl Worker {
             .filter(|_| received.failure.is_some())
             .unwrap_or(&mut self.handler);
         let cx = Context { scope: &self.shared.parts.scope, received: Some(received) };
-        if let Poll::Ready(result) = invoker.poll_call(task, &cx, &mut self.outbox) {
-            return Poll::Ready(result);
-        }
         let is_first = wait.is_none();
+        let polled = if self.shared.is_transactional() {
+            if is_first {
+                // What an earlier attempt sent is dropped.
+                self.call.replace(Call::new(&self.shared.parts.link)).map(Call::end);
+            }
+            Call::within(self.call.clone(), || invoker.poll_call(task, &cx, &mut self.outbox))
+        } else {
+            invoker.poll_call(task, &cx, &mut self.outbox)
+        };
+        if polled.is_ready() {
+            return polled;
+        }
         let limit = self.shared.parts.plan.timeout;
         let Wait(deadline) =
             wait.get_or_insert_with(|| Wait(limit.map(|limit| Box::pin(sleep(limit)))));
@@ -349,6 +381,9 @@ impl Worker {
     fn finish(&mut self, seq: Seq, verdict: Verdict) {
         self.finished += 1;
         self.claim_outputs(seq);
+        if let Some(call) = self.call.take() {
+            self.report.joined.extend(call.end().into_iter().map(|joined| (seq, joined)));
+        }
         match (self.report.verdicts.last_mut(), verdict) {
             (Some((span, Verdict::Handled)), Verdict::Handled) if span.end == seq => span.end += 1,
             (_, verdict) => self.report.verdicts.push((seq..seq + 1, verdict)),
@@ -406,7 +441,8 @@ impl Worker {
     }
 
     #[inline]
-    fn should_hand_back(&self) -> bool {
-        self.shared.is_stopping() && self.can_hand_back()
+    fn should_hand_back(&self, job: &Job<'_>) -> bool {
+        (self.shared.is_stopping() || job.recall.is_some_and(CancellationToken::is_cancelled))
+            && self.can_hand_back()
     }
 }

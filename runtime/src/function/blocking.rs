@@ -8,6 +8,7 @@ use tokio::{
 };
 
 use super::HandlerError;
+use crate::output::Call;
 
 tokio::task_local!(static TURN: Arc<Mutex<()>>);
 
@@ -31,14 +32,14 @@ pub async fn blocking<T: Send + 'static>(
     call: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, HandlerError> {
     let turn = TURN.try_with(Arc::clone).unwrap_or_default().lock_owned().await;
-    let own = Handle::current();
+    let (own, part_of) = (Handle::current(), Call::current());
     let pool = DETACHED
         .get()
         .and_then(Option::as_ref)
         .map_or_else(|| own.clone(), |pool| pool.handle().clone());
     let running = pool.spawn_blocking(move || {
         let _held = (turn, own.enter());
-        call()
+        Call::within(part_of, call)
     });
     running.await.map_err(|error| match error.try_into_panic() {
         Ok(panic) => std::panic::resume_unwind(panic),

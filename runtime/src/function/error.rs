@@ -109,6 +109,11 @@ pub(crate) struct Failure {
 }
 
 impl Failure {
+    /// The broker will not take one of the input's outputs.
+    pub(crate) fn of_output(refusal: &crate::binder::BinderError) -> Self {
+        Self::new(HandlerError::reject(format!("an output was refused: {refusal}")), 1)
+    }
+
     pub(crate) fn new(error: impl Into<HandlerError>, attempts: u32) -> Self {
         Self { error: Arc::new(error.into()), attempts }
     }

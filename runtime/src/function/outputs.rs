@@ -2,7 +2,7 @@ use serde::Serialize;
 
 use super::HandlerError;
 use crate::{
-    message::{Headers, Message, carry_trace_context, forwardable},
+    message::{Headers, Message, carry_trace_context},
     output::Outbox,
 };
 
@@ -66,7 +66,7 @@ impl<T: Serialize> Outputs<T> {
             outbox.push(message)
         };
         let written = match self.0 {
-            Repr::Value(ref payload) => outbox.push_value(payload, forwardable(input)),
+            Repr::Value(ref payload) => outbox.push_value(payload, input.forwardable()),
             Repr::One(message) => push(message),
             Repr::Many(messages) => messages.into_iter().try_for_each(push),
         };

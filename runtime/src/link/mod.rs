@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    binder::{Binder, BinderError, Connection, ErrorKind, Source},
+    binder::{Binder, BinderError, Capabilities, Connection, ErrorKind, Source},
     config::{BackOff, BinderPlan},
     observe::{Condition, Monitor},
 };
@@ -19,6 +19,7 @@ const MIN_WAIT: Duration = Duration::from_millis(10);
 pub(crate) struct Link {
     pub(crate) name: String,
     pub(crate) binder: Box<dyn Binder>,
+    pub(crate) capabilities: Capabilities,
     back_off: BackOff,
     state: watch::Sender<State>,
     close: CancellationToken,
@@ -51,6 +52,7 @@ impl Link {
         let policy = plan.reconnect.clone();
         let link = Arc::new(Self {
             name: format!("binder {}", plan.name),
+            capabilities: binder.capabilities(),
             binder,
             back_off: BackOff {
                 initial: policy.interval,
@@ -65,7 +67,7 @@ impl Link {
     }
 
     pub(crate) fn is_volatile(&self) -> bool {
-        self.binder.capabilities().volatile
+        self.capabilities.volatile
     }
 
     /// The connection, if there is one now.

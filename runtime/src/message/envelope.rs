@@ -16,7 +16,7 @@ pub struct Envelope {
     pub headers: Headers,
     /// The key, if any.
     pub key: Option<Arc<[u8]>>,
-    /// The partition that a partitioned output chose for it.
+    /// The partition that a partitioned output chose for it, or that it came from.
     pub partition: Option<u32>,
 }
 

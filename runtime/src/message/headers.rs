@@ -1,8 +1,12 @@
-use std::{borrow::Cow, fmt, sync::Arc};
+use std::{
+    borrow::Cow,
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use compact_str::CompactString;
 
-use super::HeaderValue;
+use super::{HeaderValue, propagation::is_of_hop};
 
 pub(crate) const CONTENT_TYPE: &str = "contentType";
 
@@ -16,14 +20,21 @@ static COMMON_TYPES: [HeaderValue; 3] = [
 #[derive(Clone, Default)]
 pub struct Headers {
     /// A usual `contentType` lives here, so that most messages allocate nothing for headers.
-    common_type: Option<&'static HeaderValue>,
+    common_type: Option<u8>,
+    /// Which of the entries' rows is this message's.
+    row: u32,
     others: Option<Arc<Entries>>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Entries {
     list: Vec<(CompactString, HeaderValue)>,
     size: usize,
+    /// The names of a row's cells. They describe the hop, and hide any in `list`.
+    columns: &'static [&'static str],
+    cells: Vec<Option<HeaderValue>>,
+    /// What remains once the hop's headers are gone.
+    onward: OnceLock<Option<Arc<Entries>>>,
 }
 
 impl Headers {
@@ -31,9 +42,9 @@ impl Headers {
     #[inline]
     pub fn get(&self, name: &str) -> Option<&HeaderValue> {
         if self.common_type.is_some() && name == CONTENT_TYPE {
-            return self.common_type;
+            return self.common_type();
         }
-        self.others().iter().rfind(|(n, _)| n == name).map(|(_, value)| value)
+        self.others().rfind(|(n, _)| *n == name).map(|(_, value)| value)
     }
 
     /// The value of a header that holds text.
@@ -48,9 +59,9 @@ impl Headers {
     }
 
     /// Every header.
+    #[inline]
     pub fn iter(&self) -> impl Iterator<Item = (&str, &HeaderValue)> {
-        let content_type = self.common_type.map(|value| (CONTENT_TYPE, value));
-        content_type.into_iter().chain(self.others().iter().map(|(n, value)| (n.as_str(), value)))
+        self.common_type().map(|value| (CONTENT_TYPE, value)).into_iter().chain(self.others())
     }
 
     /// Sets a header, replacing one of that name.
@@ -65,7 +76,22 @@ impl Headers {
         if name == CONTENT_TYPE {
             self.common_type = None;
         }
-        self.remove_where(|n| n == name);
+        if self.others().any(|(n, _)| n == name) {
+            self.remove_other(name);
+        }
+    }
+
+    /// For a binder: the headers of consecutive messages that have these in common, at the cost
+    /// of one. Each message also has a row of `cells`, with a place for each of `columns`, which
+    /// must be transport headers: none of them passes to an output.
+    pub fn with_rows(
+        mut self,
+        columns: &'static [&'static str],
+        cells: Vec<Option<HeaderValue>>,
+    ) -> impl Iterator<Item = Self> {
+        let (rows, entries) = (cells.len() / columns.len(), self.own());
+        (entries.columns, entries.cells) = (columns, cells);
+        (0..rows as u32).map(move |row| Self { row, ..self.clone() })
     }
 
     /// Gives these headers the `contentType` of `other`.
@@ -78,15 +104,20 @@ impl Headers {
         }
     }
 
-    /// `unwanted` is not asked about a usual `contentType`.
+    /// The user's own headers, the trace context and the content type.
     #[inline]
-    pub(super) fn remove_where(&mut self, unwanted: impl Fn(&str) -> bool) {
-        let Some(entries) = &mut self.others else { return };
-        if entries.list.iter().any(|(name, _)| unwanted(name)) {
-            let entries = Arc::make_mut(entries);
-            for (name, value) in entries.list.extract_if(.., |(name, _)| unwanted(name)) {
-                entries.size -= name.len() + value.size();
+    pub(crate) fn forwardable(&self) -> Self {
+        let onward = |entries: &Arc<Entries>| {
+            if entries.columns.is_empty() && !entries.list.iter().any(|(name, _)| is_of_hop(name)) {
+                return Some(entries.clone());
             }
+            let kept = entries.list.iter().filter(|(name, _)| !is_of_hop(name));
+            entries.onward.get_or_init(|| kept.cloned().collect::<Self>().others).clone()
+        };
+        Self {
+            common_type: self.common_type,
+            row: 0,
+            others: self.others.as_ref().and_then(onward),
         }
     }
 
@@ -96,18 +127,50 @@ impl Headers {
     }
 
     #[inline]
-    fn others(&self) -> &[(CompactString, HeaderValue)] {
-        self.others.as_ref().map_or(&[], |entries| &entries.list)
+    fn common_type(&self) -> Option<&HeaderValue> {
+        COMMON_TYPES.get(usize::from(self.common_type?))
+    }
+
+    #[inline]
+    fn others(&self) -> impl DoubleEndedIterator<Item = (&str, &HeaderValue)> {
+        let (list, columns, row) = self.others.as_ref().map_or_else(Default::default, |entries| {
+            let Entries { list, columns, cells, .. } = &**entries;
+            (&list[..], *columns, &cells[self.row as usize * columns.len()..])
+        });
+        let row = columns.iter().zip(row).filter_map(|(name, cell)| Some((*name, cell.as_ref()?)));
+        list.iter().map(|(name, value)| (name.as_str(), value)).chain(row)
+    }
+
+    /// The entries, as a list that nothing else shares.
+    fn own(&mut self) -> &mut Entries {
+        let is_own = |entries: &mut Entries| entries.columns.is_empty();
+        if !self.others.as_mut().and_then(Arc::get_mut).is_some_and(is_own) {
+            let list: Vec<_> = self.others().map(|(n, value)| (n.into(), value.clone())).collect();
+            let size = self.others().map(|(name, value)| name.len() + value.size()).sum();
+            (self.others, self.row) =
+                (Some(Arc::new(Entries { list, size, ..Entries::default() })), 0);
+        }
+        let entries = self.others.as_mut().and_then(Arc::get_mut).expect("it is not shared");
+        entries.onward.take();
+        entries
+    }
+
+    fn remove_other(&mut self, name: &str) {
+        let entries = self.own();
+        for (name, value) in entries.list.extract_if(.., |(n, _)| n == name) {
+            entries.size -= name.len() + value.size();
+        }
     }
 
     fn push(&mut self, name: &str, value: HeaderValue) {
         if name == CONTENT_TYPE {
-            self.common_type = COMMON_TYPES.iter().find(|common| **common == value);
+            let index = COMMON_TYPES.iter().position(|common| *common == value);
+            self.common_type = index.map(|index| index as u8);
             if self.common_type.is_some() {
                 return;
             }
         }
-        let entries = Arc::make_mut(self.others.get_or_insert_default());
+        let entries = self.own();
         entries.size += name.len() + value.size();
         entries.list.push((name.into(), value));
     }
@@ -148,6 +211,18 @@ mod tests {
             headers.insert(CONTENT_TYPE, content_type);
             assert_eq!(headers.iter().collect::<Vec<_>>(), [(CONTENT_TYPE, &content_type.into())]);
         }
+    }
+
+    #[test]
+    fn each_message_sees_its_own_row_and_no_row_travels_on() {
+        let cells = vec![Some(7.into()), None, Some(8.into()), Some("k".into())];
+        let shared = Headers::from_iter([("tenant", "acme"), ("kafka_offset", "forged")]);
+        let mut rows: Vec<_> = shared.with_rows(&["kafka_offset", "kafka_key"], cells).collect();
+        rows[1].insert("tenant", "other");
+        let seen = |row: &Headers| (row.get_i64("kafka_offset"), row.get("kafka_key").is_some());
+        assert_eq!([seen(&rows[0]), seen(&rows[1])], [(Some(7), false), (Some(8), true)]);
+        assert_eq!(rows[0].forwardable(), Headers::from_iter([("tenant", "acme")]));
+        assert_eq!(rows[1].forwardable(), Headers::from_iter([("tenant", "other")]));
     }
 
     #[test]

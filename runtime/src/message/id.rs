@@ -31,6 +31,12 @@ impl MessageId {
         })
     }
 
+    /// The id whose text is the UUID with these halves. It costs no allocation.
+    #[inline]
+    pub fn from_uuid_halves(high: u64, low: u64) -> Self {
+        Self(Repr::Uuid(high, low))
+    }
+
     fn with_text<R>(&self, f: impl FnOnce(&str) -> R) -> R {
         match &self.0 {
             Repr::Uuid(high, low) => {

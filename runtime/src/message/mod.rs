@@ -15,7 +15,7 @@ pub use header_value::HeaderValue;
 pub(crate) use headers::CONTENT_TYPE;
 pub use headers::Headers;
 pub use id::MessageId;
-pub(crate) use propagation::{carry_trace_context, forwardable};
+pub(crate) use propagation::carry_trace_context;
 
 /// A payload with its id, headers and key.
 ///
@@ -138,7 +138,7 @@ impl<T> Message<T> {
     #[inline]
     pub(crate) fn outgoing(mut self) -> Self {
         if std::mem::take(&mut self.as_received) {
-            self.headers = forwardable(&self.headers);
+            self.headers = self.headers.forwardable();
         }
         self
     }

@@ -42,14 +42,8 @@ const HOP_PREFIXES: &[&str] = &[
 
 const TRACE_CONTEXT: [&str; 4] = ["traceparent", "tracestate", "baggage", "b3"];
 
-/// The user's own headers, the trace context and the content type.
-#[inline]
-pub(crate) fn forwardable(received: &Headers) -> Headers {
-    let mut headers = received.clone();
-    headers.remove_where(|name| {
-        HOP_NAMES.contains(&name) || HOP_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-    });
-    headers
+pub(super) fn is_of_hop(name: &str) -> bool {
+    HOP_NAMES.contains(&name) || HOP_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// Continues the input's trace on an output that starts none of its own.

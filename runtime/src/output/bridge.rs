@@ -57,6 +57,9 @@ impl StreamBridge {
     ///
     /// While the broker is away or full this waits, for up to `producer.send-timeout`. If the
     /// future is dropped, the message may or may not be sent.
+    ///
+    /// In a handler whose input is on the same transactional binder, it resolves at once: the
+    /// message joins that input's transaction, and is dropped if the handler fails.
     pub async fn send(&self, name: &str, message: impl IntoMessage) -> Result<Receipt, SendError> {
         // A sender that never has to wait must still let its consumers run.
         consume_budget().await;

@@ -3,6 +3,7 @@
 mod bridge;
 mod driver;
 mod flight;
+mod joined;
 mod outbox;
 mod pending;
 mod registry;
@@ -19,6 +20,7 @@ use std::{
 pub(crate) use bridge::{Caller, inside_app};
 pub use bridge::{Receipt, StreamBridge};
 pub(crate) use flight::{Flight, make_way};
+pub(crate) use joined::{Call, Joined, Route};
 pub(crate) use outbox::{Outbox, is_overdue};
 use parking_lot::Mutex;
 pub(crate) use registry::{Access, Registry};
@@ -108,7 +110,7 @@ impl Output {
     ) -> Self {
         let shared = Arc::new(Shared {
             name,
-            stamp: Arc::new(outbox::Stamp::new(&plan)),
+            stamp: Arc::new(outbox::Stamp::new(&plan, link.capabilities.has_partitions)),
             plan,
             target,
             link: link.clone(),

@@ -80,10 +80,14 @@ pub(super) struct Stamp {
 }
 
 impl Stamp {
-    pub(super) fn new(plan: &OutputPlan) -> Self {
+    pub(super) fn new(plan: &OutputPlan, binder_has_partitions: bool) -> Self {
+        let count = |own| if binder_has_partitions { u32::MAX } else { own };
         Self {
             label: Headers::from_iter([(CONTENT_TYPE, plan.content_type.as_str())]),
-            partitioner: plan.partitioner.clone(),
+            partitioner: plan
+                .partitioner
+                .clone()
+                .map(|own| Partitioner { count: count(own.count), ..own }),
         }
     }
 

@@ -49,7 +49,10 @@ impl<'a> Sending<'a> {
     pub(super) fn submit(&mut self, batch: Envelopes, admit: impl FnOnce() -> bool) -> Submitted {
         let indexes = self.submitted..self.submitted + batch.len();
         self.submitted = indexes.end;
-        let submitted = self.flight.submit(batch, admit);
+        let submitted = match self.output.join(&batch) {
+            true => Submitted::Confirmed,
+            false => self.flight.submit(batch, admit),
+        };
         match submitted {
             Submitted::TurnedAway => {
                 let error =

@@ -1,8 +1,11 @@
-use std::net::Ipv4Addr;
+use std::{io, net::Ipv4Addr};
 
 use tokio::{
-    io::copy_bidirectional,
-    net::{TcpListener, TcpStream},
+    io::{AsyncReadExt, AsyncWriteExt, copy},
+    net::{
+        TcpListener, TcpStream,
+        tcp::{ReadHalf, WriteHalf},
+    },
     sync::watch,
     task::JoinHandle,
 };
@@ -15,28 +18,39 @@ pub struct Proxy {
     listener: JoinHandle<()>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Order {
     Reset,
     Stall,
+    Refuse,
 }
 
 impl Proxy {
     /// Forwards to `server`.
-    pub async fn start(server: u16) -> std::io::Result<Self> {
+    pub async fn start(server: u16) -> io::Result<Self> {
+        Self::listen(server, false).await
+    }
+
+    /// Forwards to a Kafka, and puts its own port in place of the one that the broker announces.
+    pub async fn start_for_kafka(server: u16) -> io::Result<Self> {
+        Self::listen(server, true).await
+    }
+
+    async fn listen(server: u16, is_kafka: bool) -> io::Result<Self> {
         let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let (port, order) = (socket.local_addr()?.port(), watch::Sender::new(Order::Reset));
         let mut orders = order.subscribe();
         let listener = tokio::spawn(async move {
             while let Ok((client, _)) = socket.accept().await {
-                orders.mark_unchanged();
-                tokio::spawn(forward(client, server, orders.clone()));
+                if *orders.borrow_and_update() != Order::Refuse {
+                    tokio::spawn(forward(client, server, is_kafka.then_some(port), orders.clone()));
+                }
             }
         });
         Ok(Self { port, order, listener })
     }
 
-    /// Breaks every connection that there is now.
+    /// Breaks every connection that there is now, and takes new ones.
     pub fn reset(&self) {
         self.order.send_replace(Order::Reset);
     }
@@ -44,6 +58,11 @@ impl Proxy {
     /// Keeps every connection that there is now open, and passes nothing more on it.
     pub fn stall(&self) {
         self.order.send_replace(Order::Stall);
+    }
+
+    /// Breaks every connection, and each new one until the next [`reset`](Self::reset).
+    pub fn refuse(&self) {
+        self.order.send_replace(Order::Refuse);
     }
 }
 
@@ -56,17 +75,46 @@ impl Drop for Proxy {
 
 async fn forward(
     mut client: TcpStream,
-    server: u16,
+    port: u16,
+    announced: Option<u16>,
     mut orders: watch::Receiver<Order>,
-) -> std::io::Result<()> {
-    let mut server = TcpStream::connect((Ipv4Addr::LOCALHOST, server)).await?;
+) -> io::Result<()> {
+    let mut server = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
+    let ((mut requests, mut to_client), (mut replies, mut to_server)) =
+        (client.split(), server.split());
+    let replying = async {
+        match announced {
+            Some(own) => readdress(&mut replies, &mut to_client, [port, own]).await,
+            None => copy(&mut replies, &mut to_client).await,
+        }
+    };
     tokio::select! {
-        _ = copy_bidirectional(&mut client, &mut server) => return Ok(()),
+        _ = copy(&mut requests, &mut to_server) => return Ok(()),
+        _ = replying => return Ok(()),
         _ = orders.changed() => {}
     }
-    let _ = orders.wait_for(|order| matches!(order, Order::Reset)).await;
+    let _ = orders.wait_for(|order| *order != Order::Stall).await;
     client.set_zero_linger()?;
     server.set_zero_linger()
+}
+
+/// In each of Kafka's replies, an address is a host and then a port of four bytes.
+async fn readdress(
+    replies: &mut ReadHalf<'_>,
+    client: &mut WriteHalf<'_>,
+    ports: [u16; 2],
+) -> io::Result<u64> {
+    let [old, new] = ports.map(|port| [&b"127.0.0.1"[..], &u32::from(port).to_be_bytes()].concat());
+    loop {
+        let length = replies.read_u32().await?;
+        let mut reply = length.to_be_bytes().to_vec();
+        reply.resize(4 + length as usize, 0);
+        replies.read_exact(&mut reply[4..]).await?;
+        while let Some(at) = memchr::memmem::find(&reply, &old) {
+            reply[at..at + new.len()].copy_from_slice(&new);
+        }
+        client.write_all(&reply).await?;
+    }
 }

@@ -1,6 +1,5 @@
 use std::{
     fs,
-    net::{Ipv4Addr, TcpListener},
     path::PathBuf,
     process::{Child, Command, Stdio},
     time::{Duration, Instant},
@@ -14,7 +13,7 @@ use nix::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Rabbit, certificates, shell};
+use crate::{Rabbit, certificates, ports::free_ports, shell};
 
 const VERSION: &str = "4.2.5";
 
@@ -168,16 +167,4 @@ fn install() -> Result<PathBuf> {
         shell::output(create.arg(format!("rabbitmq-server={VERSION}")))?;
     }
     Ok(prefix)
-}
-
-/// From below the range that the system gives to outgoing connections, so that none takes a port
-/// while its server is down.
-fn free_ports<const N: usize>() -> Result<[u16; N]> {
-    let clock = std::time::UNIX_EPOCH.elapsed()?.subsec_nanos();
-    let candidates = (0..12_000).map(|step| 20_000 + ((clock + step) % 12_000) as u16);
-    let free: Vec<_> = candidates
-        .filter(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok())
-        .take(N)
-        .collect();
-    Ok(free[..].try_into()?)
 }

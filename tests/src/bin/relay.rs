@@ -1,10 +1,13 @@
-//! The app that the fault test kills and cuts off. Its argument is its configuration.
+//! The app that the fault test kills and cuts off. Its argument is its configuration, and it
+//! prints a line at its first message.
 
 use streambind::prelude::*;
 use streambind_tests::Numbered;
 
 #[function]
 async fn relay(message: Numbered) -> Result<Numbered, HandlerError> {
+    static FIRST: std::sync::Once = std::sync::Once::new();
+    FIRST.call_once(|| println!(r#"{{"working":true}}"#));
     // Lets calls overlap and finish out of order.
     if message.id.is_multiple_of(3) {
         tokio::task::yield_now().await;

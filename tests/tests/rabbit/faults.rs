@@ -90,6 +90,7 @@ faults! {
     a_killed_broker: BrokerKilled,
     a_killed_app: AppKilled,
     a_terminated_app: AppTerminated,
+    a_killed_instance: InstanceKilled,
     a_reset_link: LinkReset,
     a_stalled_link: LinkStalled,
     a_deleted_queue: QueueDeleted,

@@ -1,7 +1,5 @@
 //! A virtual host for one test, with a plain client.
 
-use std::time::Duration;
-
 use lapin::{
     BasicProperties, Channel, Connection, ConnectionProperties,
     message::Delivery,
@@ -10,9 +8,9 @@ use lapin::{
 };
 use serde_json::{Value, json};
 use servers::Rabbit;
-use streambind::{App, AppBuilder, IntoFunction, RunningApp, prelude::*};
+use streambind::{App, AppBuilder, IntoFunction, RunningApp};
 
-pub(crate) use crate::watching::*;
+pub(crate) use crate::support::*;
 
 pub(crate) struct Host {
     pub(crate) rabbit: Rabbit,
@@ -174,24 +172,6 @@ impl Drop for Host {
     }
 }
 
-pub(crate) type Seen = Log<Message<Bytes>>;
-
-#[consumer(name = "f")]
-fn records(message: Message<Bytes>, State(seen): State<Seen>) {
-    seen.push(message);
-}
-
-#[function(name = "f")]
-pub(crate) fn relay(number: u32) -> u32 {
-    number
-}
-
-/// Waits for `count` messages, and takes their bodies.
-pub(crate) async fn texts(seen: &Seen, count: usize) -> Vec<String> {
-    within(seen.wait_for(count)).await;
-    seen.take().iter().map(|message| String::from_utf8_lossy(message.payload()).into()).collect()
-}
-
 pub(crate) fn with_headers<const N: usize>(headers: [(&str, AMQPValue); N]) -> BasicProperties {
     let mut table = FieldTable::default();
     headers.into_iter().for_each(|(name, value)| _ = table.insert(name.into(), value));
@@ -204,23 +184,4 @@ pub(crate) fn text(text: &str) -> AMQPValue {
 
 pub(crate) fn header<'a>(message: &'a Delivery, name: &str) -> Option<&'a AMQPValue> {
     message.properties.headers().as_ref()?.inner().get(name)
-}
-
-/// Turns a hang into a failure.
-pub(crate) async fn within<T>(wait: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(60), wait).await.expect("it happens in time")
-}
-
-/// For a state of the broker or of health, whose changes nothing announces.
-pub(crate) async fn eventually(what: &str, holds: impl AsyncFn() -> bool) {
-    let mut looks = tokio::time::interval(Duration::from_millis(20));
-    let start = looks.tick().await;
-    while !holds().await {
-        assert!(start.elapsed().as_secs() < 60, "waited in vain for {what}");
-        looks.tick().await;
-    }
-}
-
-pub(crate) async fn health_says(app: &RunningApp, part: &str) {
-    eventually(&format!("health to say `{part}`"), async || problems(app).contains(part)).await;
 }

@@ -9,5 +9,5 @@ mod host;
 mod recovery;
 mod routing;
 mod spring;
-#[path = "../../../streambind/tests/app/support/watching.rs"]
-mod watching;
+#[path = "../support/mod.rs"]
+mod support;

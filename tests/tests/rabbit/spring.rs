@@ -2,34 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use servers::Process;
-use streambind::{Function, HeaderValue, RunningApp, prelude::*};
+use streambind::{Function, HeaderValue, prelude::*};
 
-use crate::host::*;
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Parcel {
-    tracking_code: String,
-    weight_grams: u64,
-}
-
-#[consumer]
-fn watch(message: Message<Bytes>, State(seen): State<Seen>) {
-    seen.push(message);
-}
-
-#[function]
-fn weigh(parcel: Parcel) -> Parcel {
-    Parcel { weight_grams: parcel.weight_grams * 2, ..parcel }
-}
-
-#[consumer]
-fn refuse(text: String) -> Result<(), String> {
-    Err(format!("refused {text}"))
-}
+use crate::{host::*, support::fleet::*};
 
 /// The functions to bind, and what is under `spring.cloud.stream`.
 fn yaml(host: &Host, definition: &str, stream: &str) -> String {
@@ -37,30 +13,6 @@ fn yaml(host: &Host, definition: &str, stream: &str) -> String {
         "{}spring.cloud.function.definition: '{definition}'\nspring.cloud.stream:{stream}\n",
         host.yaml(host.rabbit.port)
     )
-}
-
-fn spring(yaml: &str) -> Process {
-    let file = tempfile::Builder::new().suffix(".yml").tempfile().unwrap();
-    std::fs::write(&file, yaml).unwrap();
-    tokio::task::block_in_place(|| {
-        let app = Process::start(&mut servers::spring::command(
-            file.path(),
-            &["-XX:TieredStopAtLevel=1"],
-        ))
-        .unwrap();
-        assert_eq!(app.hear::<Value>().unwrap(), json!({ "ready": true }));
-        app
-    })
-}
-
-async fn rust(yaml: &str) -> (RunningApp, Seen) {
-    let seen = Seen::default();
-    let builder = App::builder().config_yaml(yaml).function(watch).function(weigh).function(refuse);
-    (builder.state(seen.clone()).start().await.unwrap(), seen)
-}
-
-fn hear(spring: &Process) -> Value {
-    tokio::task::block_in_place(|| spring.hear().unwrap())
 }
 
 const LAYOUTS: &str = "
@@ -264,12 +216,7 @@ async fn a_thousand_keys_of_each_type_land_on_the_same_partitions() {
         .await
         .unwrap();
 
-    let mut random = fastrand::Rng::with_seed(1);
-    let mut keyed = || {
-        let text: String = (0..random.usize(..12)).map(|_| random.char('!'..='😀')).collect();
-        json!({ "text": text, "small": random.i32(..), "large": random.i64(..) >> random.u32(..64), "uuid": uuid::Uuid::from_u128(random.u128(..)) })
-    };
-    let messages: Vec<_> = (0..1000).map(|_| keyed()).collect();
+    let messages = keyed_messages();
     for field in &names {
         app.bridge().send_all(field, &messages).await.unwrap();
         within(keys.wait_for(1000)).await;

@@ -254,8 +254,7 @@ impl Consumer {
 
 pub(crate) fn input_defaults(settings: &Section<'_>, binding: &str) -> InputDefaults {
     let keys = side(settings, binding, "consumer").read::<ConsumerKeys>();
-    let common = settings.at("bindings").named(binding).or(&settings.at("default"));
-    let is_tried_once = common.get("consumer.max-attempts") == Some(Count(1));
+    let is_tried_once = settings.binding(binding).get("consumer.max-attempts") == Some(Count(1));
     let mut defaults = InputDefaults::default();
     defaults.ack_mode = keys.acknowledge_mode;
     defaults.prefetch = keys.prefetch.map(|count| count.0);

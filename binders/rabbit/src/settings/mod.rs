@@ -8,7 +8,7 @@ mod server;
 pub(crate) use arguments::Arguments;
 pub(crate) use binding::{Consumer, ExchangeType, Layout, Producer, input_defaults};
 pub(crate) use patterns::HeaderPatterns;
-pub(crate) use server::{Address, Server, Store, Tls};
+pub(crate) use server::{Address, Server};
 use streambind_runtime::binder::{Schema, Section};
 
 pub(crate) fn declare(schema: &mut Schema) {

@@ -1,3 +1,4 @@
+use streambind_binder_common::matches;
 use streambind_runtime::binder::FromSetting;
 
 /// Which headers pass. `*` matches any text, case does not matter, and a pattern that starts
@@ -28,17 +29,6 @@ impl HeaderPatterns {
             .any(|pattern| pattern.strip_prefix('!').is_some_and(|p| matches(p, &name)));
         !is_stopped && self.0.iter().any(|pattern| matches(pattern, &name))
     }
-}
-
-fn matches(pattern: &str, name: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));
-    inner
-        .and_then(|inner| {
-            middle.split('*').try_fold(inner, |rest, part| Some(rest.split_once(part)?.1))
-        })
-        .is_some()
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use streambind_binder_common::{Store, Tls};
 use streambind_runtime::binder::{
     ByteSize, FromSetting, Schema, Section,
     Unserved::{self, Advice, Harmless, Refused},
@@ -137,20 +138,6 @@ pub(crate) struct Address {
     pub(crate) port: u16,
 }
 
-#[derive(Clone)]
-pub(crate) struct Tls {
-    pub(crate) trust: Option<Store>,
-    /// The client's certificates and its key, in one store or two.
-    pub(crate) identity: Vec<Store>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Store {
-    /// A path, or PEM text.
-    pub(crate) location: String,
-    pub(crate) password: String,
-}
-
 impl Server {
     pub(crate) fn read(settings: &Section<'_>) -> Self {
         let section = settings.at("rabbitmq");
@@ -202,43 +189,21 @@ impl Server {
                 keys.connection_timeout
             },
             max_unpacked: keys.max_inbound_message_body_size.0,
-            tls: is_secure.then(|| Tls::read(settings, tls)),
+            tls: is_secure.then(|| stores(settings, tls)),
             binder: settings.at("rabbit.binder").read(),
         }
     }
 }
 
-impl Tls {
-    fn read(settings: &Section<'_>, keys: TlsKeys) -> Self {
-        let Some(name) = keys.bundle else {
-            let store = |location: Option<String>, password| {
-                location.map(|location| Store { location, password })
-            };
-            let identity = store(keys.key_store, keys.key_store_password).into_iter().collect();
-            return Self { trust: store(keys.trust_store, keys.trust_store_password), identity };
-        };
-        let bundles = settings.outside("spring.ssl.bundle");
-        let (pem, jks) = (bundles.at("pem").named(&name), bundles.at("jks").named(&name));
-        let store = |bundle: &Section<'_>, part: &str, key: &str| {
-            let location = bundle.at(part).get(key)?;
-            Some(Store { location, password: bundle.at(part).get_or("password", "") })
-        };
-        let trust = store(&pem, "truststore", "certificate")
-            .or_else(|| store(&jks, "truststore", "location"));
-        let identity = [
-            store(&pem, "keystore", "certificate"),
-            store(&pem, "keystore", "private-key"),
-            store(&jks, "keystore", "location"),
-        ];
-        let identity: Vec<_> = identity.into_iter().flatten().collect();
-        if trust.is_none() && identity.is_empty() {
-            settings.fail(
-                "rabbitmq.ssl.bundle",
-                format!("there is no bundle `{name}` under `spring.ssl.bundle.pem` or `.jks`"),
-            );
-        }
-        Self { trust, identity }
+fn stores(settings: &Section<'_>, keys: TlsKeys) -> Tls {
+    if let Some(name) = keys.bundle {
+        let bundle = Tls::bundle(settings, &name);
+        return bundle.map_err(|why| settings.fail("rabbitmq.ssl.bundle", why)).unwrap_or_default();
     }
+    let store =
+        |location: Option<String>, password| location.map(|location| Store { location, password });
+    let identity = store(keys.key_store, keys.key_store_password).into_iter().collect();
+    Tls { trust: store(keys.trust_store, keys.trust_store_password), identity }
 }
 
 /// One of `addresses`. Spring decodes no percent signs in it, so neither does this.

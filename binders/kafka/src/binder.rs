@@ -1,0 +1,165 @@
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use parking_lot::Mutex;
+use streambind_runtime::{
+    Headers,
+    binder::{
+        Binder, BinderError, Capabilities, Connection, Group, InputDefaults, Queue, Schema,
+        Section, Source, async_trait,
+    },
+};
+
+use crate::{
+    connection::KafkaConnection,
+    settings::{self, BinderKeys, Client, Consumer, Producer},
+    topics::check_name,
+    wire,
+};
+
+/// `None` until it is configured.
+#[derive(Default)]
+pub(crate) struct KafkaBinder(Option<Arc<Plan>>);
+
+/// What outlives each connection.
+pub(crate) struct Plan {
+    pub(crate) keys: BinderKeys,
+    admin: Client,
+    /// That of the first binding.
+    first_client: Option<Client>,
+    /// The start of each transactional id, and the producers' settings.
+    pub(crate) transactions: Option<(String, Client)>,
+    /// By binding. The defaults are under the empty name, here and in `producers`.
+    consumers: HashMap<String, Arc<Consumer>>,
+    producers: HashMap<String, Arc<Producer>>,
+    /// The binding, topic and partition of each reset that `reset-offsets` has made.
+    pub(crate) resets: Mutex<HashSet<(String, String, i32)>>,
+}
+
+impl Plan {
+    pub(crate) fn consumer(&self, binding: &str) -> &Arc<Consumer> {
+        self.consumers.get(binding).unwrap_or_else(|| &self.consumers[""])
+    }
+
+    pub(crate) fn producer(&self, binding: &str) -> &Arc<Producer> {
+        self.producers.get(binding).unwrap_or_else(|| &self.producers[""])
+    }
+
+    /// A source that has an output's name is one of its `required-groups`.
+    pub(crate) fn is_required_group(&self, source: &Source) -> bool {
+        self.producers.contains_key(&source.binding) && !self.is_input(source)
+    }
+
+    fn is_input(&self, source: &Source) -> bool {
+        !source.binding.is_empty() && self.consumers.contains_key(&source.binding)
+    }
+
+    /// A Spring service that creates no topics needs no login but those of its bindings.
+    pub(crate) fn admin(&self) -> Client {
+        let of_binding = self.first_client.as_ref().filter(|_| !self.keys.auto_create_topics);
+        of_binding.unwrap_or(&self.admin).clone().with("enable.idempotence", false)
+    }
+
+    pub(crate) fn group(&self, source: &Source) -> String {
+        match (&source.group, self.consumer(&source.binding).client.get("group.id")) {
+            (_, Some(own)) => own.to_owned(),
+            (Group::Named(name), _) => name.clone(),
+            (Group::Anonymous(id), _) => format!("anonymous.{id}"),
+        }
+    }
+
+    pub(crate) fn dead_letter_topic(&self, source: &Source) -> String {
+        let keys = &self.consumer(&source.binding).keys;
+        let origin =
+            if keys.destination_is_pattern { &source.binding } else { &source.destination };
+        match (&keys.dlq_name, &source.group) {
+            (Some(name), _) => name.clone(),
+            (None, Group::Named(group)) => {
+                // A group's name can hold what a topic's cannot.
+                let is_illegal = |letter: char| check_name(&format!("a{letter}")).is_err();
+                format!("error.{origin}.{group}").replace(is_illegal, "_")
+            }
+            (None, Group::Anonymous(_)) => format!("{origin}.anonymous.dlq"),
+        }
+    }
+}
+
+impl KafkaBinder {
+    fn plan(&self) -> &Arc<Plan> {
+        self.0.as_ref().expect("the runtime configures a binder first")
+    }
+
+    fn plan_mut(&mut self) -> &mut Plan {
+        self.0
+            .as_mut()
+            .and_then(Arc::get_mut)
+            .expect("the runtime plans between configuring and connecting")
+    }
+}
+
+#[async_trait]
+impl Binder for KafkaBinder {
+    fn declare_keys(&self, schema: &mut Schema) {
+        settings::declare(schema);
+    }
+
+    fn configure(&mut self, settings: &Section<'_>) {
+        let prefix = BinderKeys::transaction_id_prefix(settings);
+        self.0 = Some(Arc::new(Plan {
+            keys: BinderKeys::checked(settings),
+            admin: Client::admin(settings),
+            first_client: None,
+            transactions: prefix.map(|prefix| (prefix, Client::transactional(settings))),
+            consumers: [(String::new(), Consumer::read(settings, "").into())].into_iter().collect(),
+            producers: [(String::new(), Producer::read(settings, "").into())].into_iter().collect(),
+            resets: Mutex::default(),
+        }));
+    }
+
+    fn input_defaults(&self, binding: &str, settings: &Section<'_>) -> InputDefaults {
+        settings::input_defaults(settings, binding)
+    }
+
+    fn plan_input(&mut self, source: &Source, settings: &Section<'_>) {
+        let (consumer, plan) = (Consumer::read(settings, &source.binding), self.plan_mut());
+        let is_pattern = consumer.keys.destination_is_pattern;
+        plan.first_client.get_or_insert_with(|| consumer.client.clone());
+        plan.consumers.insert(source.binding.clone(), consumer.into());
+        let checked = if is_pattern { Ok(()) } else { check_name(&source.destination) };
+        if let Err(error) = checked.and_then(|()| check_name(&plan.dead_letter_topic(source))) {
+            settings.binding(&source.binding).fail("destination", error.to_string());
+        }
+    }
+
+    fn plan_output(&mut self, binding: &str, _is_partitioned: bool, settings: &Section<'_>) {
+        let (producer, plan) = (Producer::read(settings, binding), self.plan_mut());
+        plan.first_client.get_or_insert_with(|| producer.client.clone());
+        plan.producers.insert(binding.to_owned(), producer.into());
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        let mut capabilities = Capabilities::default();
+        capabilities.settles_in_order = true;
+        capabilities.has_partitions = true;
+        capabilities.has_wire_options = true;
+        capabilities.transactional = self.plan().transactions.is_some();
+        capabilities
+    }
+
+    fn queue_name(&self, queue: Queue<'_>) -> String {
+        match queue {
+            Queue::Input(source) => source.destination.clone(),
+            Queue::DeadLetters(source) => self.plan().dead_letter_topic(source),
+            Queue::Unrouted(_, destination) => destination.to_owned(),
+        }
+    }
+
+    fn describe_origin(&self, _: &Source, headers: &mut Headers) {
+        wire::describe_origin(headers);
+    }
+
+    /// librdkafka tries all the brokers in one attempt.
+    async fn connect(&self, _attempt: u32) -> Result<Arc<dyn Connection>, BinderError> {
+        Ok(Arc::new(KafkaConnection::open(self.plan().clone()).await?))
+    }
+}

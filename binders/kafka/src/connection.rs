@@ -1,0 +1,225 @@
+//! A cluster that answers.
+//!
+//! librdkafka follows leaders and mends broken sockets by itself, with no duplicate and no
+//! rebalance. So a connection counts as lost only when no broker answers any more.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
+
+use rdkafka::producer::Producer as _;
+use streambind_runtime::binder::{
+    BinderError, Connection, Credit, Envelope, ErrorKind, Publisher, Queue, Source, Subscription,
+    Target, async_trait,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    binder::Plan,
+    client::{classify, existing_partitions, lost, off_thread},
+    inspect,
+    producer::Producer,
+    publisher::{KafkaPublisher, Producers},
+    route::Route,
+    settings::Client,
+    subscription::KafkaSubscription,
+    topics::{TooFew, Topics, check_count},
+};
+
+/// How often the cluster is asked for a sign of life, and a topic for new partitions.
+const PULSE: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub(crate) struct KafkaConnection {
+    pub(crate) plan: Arc<Plan>,
+    topics: Arc<Topics>,
+    producers: Arc<Producers>,
+    pub(crate) ended: CancellationToken,
+}
+
+impl KafkaConnection {
+    pub(crate) async fn open(plan: Arc<Plan>) -> Result<Self, BinderError> {
+        let topics = Arc::new(Topics::new(plan.clone())?);
+        let connection =
+            Self { plan, topics, producers: Arc::default(), ended: CancellationToken::new() };
+        connection.reach().await.map(|()| connection)
+    }
+
+    async fn reach(&self) -> Result<(), BinderError> {
+        // Asking for all topics would be dear in a large cluster.
+        let topic = self.topics.known.get().map_or("__consumer_offsets", String::as_str).to_owned();
+        let limit = self.plan.keys.health_timeout.0;
+        let asking = self.topics.probe.call(move |probe| {
+            let answer = probe.client().fetch_metadata(Some(&topic), limit);
+            answer
+                .map(drop)
+                .map_err(|error| classify(format_args!("no answer in {limit:?}"), &error))
+        });
+        asking.await.map_err(|error| match error.kind() {
+            ErrorKind::Fatal => error,
+            kind => {
+                let admin = self.plan.admin();
+                let servers = admin.get("bootstrap.servers").unwrap_or_default();
+                BinderError::new(kind, format!("Kafka at {servers}: {error}"))
+            }
+        })
+    }
+
+    /// Creates what `target` needs. `producer` gives the one that will send, for a topic's limit
+    /// on the size of a batch.
+    pub(crate) async fn route(
+        &self,
+        target: &Target,
+        producer: impl FnOnce(&Client, usize) -> Result<Arc<Producer>, BinderError>,
+    ) -> Result<(Route, Arc<Producer>), BinderError> {
+        let (topic, settings, wanted, too_few) = match target {
+            Target::DeadLetters(source) => {
+                let consumer = self.plan.consumer(&source.binding);
+                let wanted = match consumer.keys.dlq_partitions {
+                    Some(count) => count.0 as u32,
+                    None if consumer.keys.destination_is_pattern
+                        || !self.plan.keys.auto_create_topics =>
+                    {
+                        1
+                    }
+                    None => self.topics.partitions(&source.destination).await?.unwrap_or(1),
+                };
+                (
+                    self.plan.dead_letter_topic(source),
+                    &consumer.dead_letters,
+                    wanted,
+                    TooFew::Accept,
+                )
+            }
+            Target::Destination { binding, name, .. } | Target::Unrouted { binding, name, .. } => {
+                let settings = self.plan.producer(binding);
+                (name.clone(), settings, settings.partition_count, TooFew::Fail)
+            }
+        };
+        self.topics.ensure(&topic, wanted, too_few, &settings.topic).await?;
+        let max_batch = self.topics.max_batch(&topic).await;
+        let producer = producer(&settings.client, max_batch)?;
+        let count = count_partitions(&producer, &topic).await?;
+        check_count(&topic, count, wanted, too_few)?;
+        let partitions = Arc::new(AtomicU32::new(count));
+        if settings.follows_partitions {
+            tokio::spawn(follow(
+                Arc::downgrade(&partitions),
+                Arc::downgrade(&producer),
+                topic.clone(),
+            ));
+        }
+        let (settings, is_for_copies) =
+            (settings.clone(), matches!(target, Target::DeadLetters(_)));
+        Ok((Route { topic, settings, is_for_copies, partitions, max_batch }, producer))
+    }
+
+    /// The topic of a queue, and the group whose offsets say what waits in it.
+    fn reader(&self, queue: Queue<'_>) -> Option<inspect::Reader> {
+        let (source, topic, group) = match queue {
+            Queue::Input(source) => {
+                (source, source.destination.clone(), Some(self.plan.group(source)))
+            }
+            Queue::DeadLetters(source) => (source, self.plan.dead_letter_topic(source), None),
+            // A topic keeps what no group reads.
+            Queue::Unrouted(..) => return None,
+        };
+        Some(inspect::Reader {
+            client: self.plan.consumer(&source.binding).client.clone(),
+            topic,
+            group,
+        })
+    }
+}
+
+async fn count_partitions(producer: &Producer, topic: &str) -> Result<u32, BinderError> {
+    let topic = topic.to_owned();
+    producer.call(move |producer| existing_partitions(producer.client(), &topic, 1)).await
+}
+
+async fn follow(
+    count: std::sync::Weak<AtomicU32>,
+    producer: std::sync::Weak<Producer>,
+    topic: String,
+) {
+    loop {
+        tokio::time::sleep(PULSE).await;
+        let Some((count, producer)) = count.upgrade().zip(producer.upgrade()) else { return };
+        if let Ok(now) = count_partitions(&producer, &topic).await {
+            count.store(now, Ordering::Relaxed);
+        }
+    }
+}
+
+#[async_trait]
+impl Connection for KafkaConnection {
+    async fn provision(&self, source: &Source) -> Result<(), BinderError> {
+        let consumer = self.plan.consumer(&source.binding);
+        // A group that comes later starts at the earliest record, so it needs nothing now.
+        if self.plan.is_required_group(source) || consumer.keys.destination_is_pattern {
+            return Ok(());
+        }
+        let readers = source.readers;
+        let wanted = readers.instances.saturating_mul(readers.concurrency);
+        self.topics.ensure(&source.destination, wanted, TooFew::Warn, &consumer.topic).await?;
+        if consumer.keys.enable_dlq && self.plan.keys.auto_create_topics {
+            self.publisher(&Target::DeadLetters(source.clone())).await?;
+        }
+        Ok(())
+    }
+
+    async fn subscribe(
+        &self,
+        source: &Source,
+        _: Credit,
+    ) -> Result<Box<dyn Subscription>, BinderError> {
+        Ok(Box::new(KafkaSubscription::open(self.clone(), source.clone()).await?))
+    }
+
+    async fn publisher(&self, target: &Target) -> Result<Box<dyn Publisher>, BinderError> {
+        // A batch that is too large for the topic would take good records down with it.
+        let shared = |client: &Client, max_batch| {
+            self.producers.get(&client.clone().with_batches_below(max_batch))
+        };
+        let (route, producer) = self.route(target, shared).await?;
+        Ok(Box::new(KafkaPublisher::new(
+            route,
+            producer,
+            self.producers.clone(),
+            self.ended.clone(),
+        )))
+    }
+
+    async fn depth(&self, queue: Queue<'_>) -> Result<u64, BinderError> {
+        let Some(reader) = self.reader(queue) else { return Ok(0) };
+        off_thread(move || reader.depth()).await
+    }
+
+    async fn browse(&self, queue: Queue<'_>, limit: usize) -> Result<Vec<Envelope>, BinderError> {
+        let Some(reader) = self.reader(queue) else { return Ok(Vec::new()) };
+        off_thread(move || reader.browse(limit)).await
+    }
+
+    async fn lost(&self) -> BinderError {
+        let watching = async {
+            loop {
+                let _ = tokio::time::timeout(PULSE, self.topics.probe.troubles().outage()).await;
+                if let Err(error) = self.reach().await {
+                    return error;
+                }
+            }
+        };
+        let cause = self.ended.run_until_cancelled(watching).await;
+        self.ended.cancel();
+        cause.unwrap_or_else(lost)
+    }
+
+    async fn close(&self) -> Result<(), BinderError> {
+        self.ended.cancel();
+        Ok(())
+    }
+}

@@ -1,0 +1,200 @@
+//! One client's settings: the user's, over defaults that lose nothing.
+
+use std::collections::BTreeMap;
+
+use rdkafka::{ClientConfig, config::RDKafkaLogLevel};
+use streambind_runtime::binder::Section;
+
+use super::{
+    BinderKeys, java,
+    layers::{Properties, Role},
+    security,
+};
+use crate::wire::Format;
+
+const EVERY_CLIENT: [(&str, &str); 4] = [
+    ("bootstrap.servers", "localhost:9092"),
+    ("client.id", "streambind"),
+    ("enable.metrics.push", "false"),
+    ("reconnect.backoff.max.ms", "1000"),
+];
+
+const CONSUMER: [(&str, &str); 5] = [
+    ("enable.auto.commit", "false"),
+    ("enable.auto.offset.store", "false"),
+    ("isolation.level", "read_committed"),
+    ("queued.max.messages.kbytes", "8192"),
+    // librdkafka would wait a second whenever its queue is full.
+    ("fetch.queue.backoff.ms", "5"),
+];
+
+const PRODUCER: [(&str, &str); 8] = [
+    ("acks", "all"),
+    ("linger.ms", "0"),
+    ("message.max.bytes", "1048576"),
+    // A record that timed out would be sent again, behind later ones and perhaps twice.
+    ("message.timeout.ms", "0"),
+    ("partitioner", "murmur2_random"),
+    // The runtime bounds what is in flight.
+    ("queue.buffering.max.kbytes", "2147483647"),
+    ("queue.buffering.max.messages", "0"),
+    // How long a topic that was deleted goes unnoticed.
+    ("topic.metadata.propagation.max.ms", "3000"),
+];
+
+/// Each send waits for its confirm, so a longer linger would only hold senders up.
+const MAX_LINGER_MS: f64 = 100.0;
+
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Client {
+    /// By librdkafka's names. It holds secrets.
+    properties: BTreeMap<String, String>,
+    pub(crate) key: Format,
+    pub(crate) value: Format,
+}
+
+impl Client {
+    pub(crate) fn admin(settings: &Section<'_>) -> Self {
+        Self::translate(settings, Properties::gather(settings, Role::Admin, None), Role::Admin)
+    }
+
+    pub(super) fn consumer(settings: &Section<'_>, own: &Section<'_>) -> Self {
+        let given = Properties::gather(settings, Role::Consumer, Some(own));
+        let is_transactional = BinderKeys::transaction_id_prefix(settings).is_some();
+        if let Some(level) = given.0.get("isolation.level")
+            && is_transactional
+            && level.value.to_lowercase().ends_with("uncommitted")
+        {
+            level.fail("with transactions, this could handle a record twice; use `read_committed`");
+        }
+        let mut client = Self::translate(settings, given, Role::Consumer).or(&CONSUMER);
+        // librdkafka insists on this, and the binder polls however slow the handler is.
+        let session = client.number("session.timeout.ms").unwrap_or(45_000);
+        if client.number("max.poll.interval.ms").is_some_and(|interval| interval < session) {
+            client = client.with("max.poll.interval.ms", session);
+        }
+        client
+    }
+
+    pub(super) fn producer(settings: &Section<'_>, own: &Section<'_>) -> Self {
+        let mut given = Properties::gather(settings, Role::Producer, Some(own));
+        let is_long = |value: &str| value.parse().is_ok_and(|ms: f64| ms > MAX_LINGER_MS);
+        if let Some(linger) = given.0.get_mut("linger.ms").filter(|given| is_long(&given.value)) {
+            linger.warn(format!(
+                "is cut to {MAX_LINGER_MS} ms, since each send waits for the broker"
+            ));
+            linger.value = MAX_LINGER_MS.to_string();
+        }
+        let weak_acks = given.0.get("acks").filter(|acks| matches!(&*acks.value, "0" | "1"));
+        weak_acks
+            .inspect(|acks| acks.warn("a confirmed record can be lost with its broker; use `all`"));
+        let has_weak_acks = weak_acks.is_some();
+        let client = Self::translate(settings, given, Role::Producer).or(&PRODUCER);
+        let rules_idempotence_out = has_weak_acks
+            || client.number("retries") == Some(0)
+            || client.number("max.in.flight.requests.per.connection") > Some(5)
+            || client.get("enable.idempotence") == Some("false");
+        client.or(match rules_idempotence_out {
+            // Only then does a retry keep order.
+            true => &[("max.in.flight.requests.per.connection", "1")],
+            false => &[("enable.idempotence", "true")],
+        })
+    }
+
+    /// For `kafka.binder.transaction.producer`.
+    pub(crate) fn transactional(settings: &Section<'_>) -> Self {
+        let mut client =
+            Self::producer(settings, &settings.at("kafka.binder.transaction.producer"));
+        if client.get("enable.idempotence") != Some("true") {
+            let message = "transactions need `acks: all`, and an idempotent producer";
+            settings.fail("kafka.binder.transaction.transaction-id-prefix", message);
+        }
+        // librdkafka derives these from the transaction's timeout.
+        client
+            .properties
+            .retain(|name, _| !matches!(&**name, "message.timeout.ms" | "socket.timeout.ms"));
+        // A killed instance's open transaction holds up every reader for this long.
+        client.or(&[("transaction.timeout.ms", "10000")]).with_room_for_dead_letters()
+    }
+
+    /// A dead letter is larger than its original, which may also have come compressed.
+    pub(super) fn with_room_for_dead_letters(self) -> Self {
+        self.with("message.max.bytes", 1_000_000_000)
+    }
+
+    pub(crate) fn with_batches_below(self, limit: usize) -> Self {
+        let size = self.number("batch.size").unwrap_or(1_000_000);
+        self.with("batch.size", size.min(limit as u64 - limit as u64 / 32).max(1))
+    }
+
+    fn translate(settings: &Section<'_>, mut given: Properties<'_>, role: Role) -> Self {
+        let [key, value] = ["key", "value"].map(|part| format(&mut given, part, role));
+        let mut properties = BTreeMap::new();
+        security::translate(settings, &mut given, &mut properties);
+        for (name, given) in &given.0 {
+            properties.extend(java::translate(name, given, role));
+        }
+        // As in Java, the broker may create a topic if the binder is not to.
+        let leaves_creation = !settings.at("kafka.binder").read::<BinderKeys>().auto_create_topics;
+        let creation =
+            [("allow.auto.create.topics", if leaves_creation { "true" } else { "false" })];
+        Self { properties, key, value }.or(&EVERY_CLIENT).or(&creation)
+    }
+
+    /// Sets each of `defaults` that is not set.
+    pub(crate) fn or(mut self, defaults: &[(&str, &str)]) -> Self {
+        for (name, value) in defaults {
+            self.properties.entry((*name).into()).or_insert((*value).into());
+        }
+        self
+    }
+
+    pub(crate) fn with(mut self, name: &str, value: impl ToString) -> Self {
+        self.properties.insert(name.into(), value.to_string());
+        self
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
+        self.properties.get(name).map(String::as_str)
+    }
+
+    pub(crate) fn number(&self, name: &str) -> Option<u64> {
+        self.get(name)?.parse().ok()
+    }
+
+    pub(crate) fn config(&self) -> ClientConfig {
+        let mut config: ClientConfig = self.properties.clone().into_iter().collect();
+        let is_debugging = self.get("debug").is_some();
+        config.set_log_level(if is_debugging {
+            RDKafkaLogLevel::Debug
+        } else {
+            RDKafkaLogLevel::Warning
+        });
+        config
+    }
+}
+
+/// Takes the serializers and deserializers of `part` out of `given`, and reads the role's own.
+fn format(given: &mut Properties<'_>, part: &str, role: Role) -> Format {
+    let delegate = given.take(&format!("spring.deserializer.{part}.delegate.class"));
+    let [serializer, deserializer] =
+        ["serializer", "deserializer"].map(|kind| given.take(&format!("{part}.{kind}")));
+    let class = match role {
+        Role::Admin => None,
+        Role::Producer => serializer,
+        Role::Consumer => deserializer.and_then(|outer| {
+            match outer.value.ends_with("ErrorHandlingDeserializer") {
+                true => delegate,
+                false => Some(outer),
+            }
+        }),
+    };
+    class.map_or_else(Format::default, |class| {
+        Format::of_class(&class.value).unwrap_or_else(|| {
+            class.fail(
+                "only the String, ByteArray, Integer, Long, UUID and JSON ones are supported",
+            );
+            Format::default()
+        })
+    })
+}

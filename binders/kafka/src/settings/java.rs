@@ -1,0 +1,112 @@
+//! What each of the Java client's properties is in librdkafka.
+
+use rdkafka::{ClientConfig, error::KafkaError, types::RDKafkaConfRes};
+use streambind_binder_common::matches;
+
+use super::layers::{Given, Role};
+
+/// They tune the JVM's client, or what the runtime bounds in its own way.
+const HARMLESS: &[&str] = &[
+    "auto.commit.interval.ms",
+    "auto.include.jmx.reporter",
+    "basic.auth.*",
+    "buffer.memory",
+    "default.api.timeout.ms",
+    "exclude.internal.topics",
+    "max.block.ms",
+    "max.poll.records",
+    "metadata.max.idle.ms",
+    "metric.reporters",
+    "metrics.*",
+    "partitioner.adaptive.partitioning.enable",
+    "partitioner.availability.timeout.ms",
+    "sasl.login.refresh.*",
+    "schema.registry.*",
+    "socket.connection.setup.timeout.max.ms",
+    "spring.json.*",
+    "ssl.*manager.algorithm",
+    "ssl.*store.type",
+    "ssl.enabled.protocols",
+    "ssl.key.password",
+    "ssl.protocol",
+    "ssl.provider",
+];
+
+/// The guarantees rest on how the binder sets these.
+const RESERVED: &[&str] = &[
+    "auto.commit.enable",
+    "delivery.report.only.error",
+    "enable.auto.commit",
+    "enable.auto.offset.store",
+    "enable.partition.eof",
+];
+
+/// Ignoring one of these would change security, or where and how records are written.
+const WEIGHTY: &[&str] =
+    &["interceptor.*", "partitioner.*", "sasl.*", "security.*", "ssl.*", "transactional.id"];
+
+/// librdkafka has these names too, and means something else.
+const FALSE_FRIENDS: &[&str] = &["ssl.cipher.suites", "transactional.id"];
+
+/// librdkafka's properties for one of the Java client's. Reports one that has no counterpart.
+pub(super) fn translate(name: &str, given: &Given<'_>, role: Role) -> Vec<(String, String)> {
+    let is_among = |patterns: &[&str]| patterns.iter().any(|pattern| matches(pattern, name));
+    let (value, lower) = (given.value.as_str(), given.value.to_lowercase());
+    let (names, value): (&[&str], &str) = match (name, lower.as_str()) {
+        ("ssl.endpoint.identification.algorithm", "") => (&[name], "none"),
+        (_, "") | ("partitioner.ignore.keys", "false") => return Vec::new(),
+        ("max.request.size", _) if role != Role::Producer => return Vec::new(),
+        _ if is_among(HARMLESS) => return Vec::new(),
+        _ if is_among(RESERVED) => {
+            if lower != "false" {
+                given.warn("has no effect here; a record is committed only once it is handled");
+            }
+            return Vec::new();
+        }
+        ("auto.offset.reset", "none") => (&[name], "error"),
+        ("compression.gzip.level" | "compression.lz4.level" | "compression.zstd.level", _) => {
+            (&["compression.level"], value)
+        }
+        ("compression.codec", _) => (&["compression.type"], value),
+        ("fetch.max.wait.ms", _) => (&["fetch.wait.max.ms"], value),
+        ("isolation.level", _) => (&[name], &lower.replace('-', "_")),
+        ("max.request.size", _) => (&["message.max.bytes"], value),
+        ("metadata.max.age.ms", _) => (&["topic.metadata.refresh.interval.ms"], value),
+        ("delivery.timeout.ms", _) => (&["message.timeout.ms"], value),
+        ("partition.assignment.strategy", _) => (&[name], &assignors(given)),
+        ("receive.buffer.bytes" | "send.buffer.bytes", "-1") => return Vec::new(),
+        ("receive.buffer.bytes", _) => (&["socket.receive.buffer.bytes"], value),
+        ("send.buffer.bytes", _) => (&["socket.send.buffer.bytes"], value),
+        ("request.timeout.ms", _) => (&[name, "socket.timeout.ms"], value),
+        _ => (&[name], value),
+    };
+    let refuse = || given.fail("is not supported, and is too important to ignore");
+    match ClientConfig::new().set(names[0], value).create_native_config() {
+        _ if is_among(FALSE_FRIENDS) => refuse(),
+        Ok(_) => return names.iter().map(|name| ((*name).into(), value.into())).collect(),
+        Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_INVALID, why, ..)) => {
+            given.fail(why.trim())
+        }
+        Err(_) if is_among(WEIGHTY) => refuse(),
+        Err(_) => given.warn("is not a property of Kafka's clients that is known here"),
+    }
+    Vec::new()
+}
+
+/// A member cannot offer both kinds here, and one that offers both in Java acts as an eager one.
+fn assignors(given: &Given<'_>) -> String {
+    let name = |class: &str| match class.trim().rsplit('.').next().unwrap_or_default() {
+        "RangeAssignor" | "range" => Some("range"),
+        "RoundRobinAssignor" | "roundrobin" => Some("roundrobin"),
+        "CooperativeStickyAssignor" | "cooperative-sticky" => Some("cooperative-sticky"),
+        _ => None,
+    };
+    let mut names: Vec<_> = given.value.split(',').filter_map(name).collect();
+    if names.len() > 1 {
+        names.retain(|name| *name != "cooperative-sticky");
+    }
+    if names.is_empty() {
+        given.fail("only the range, round-robin and cooperative sticky assignors are supported");
+    }
+    names.join(",")
+}

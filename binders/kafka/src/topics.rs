@@ -1,0 +1,220 @@
+//! Creating topics as Spring does.
+
+use std::sync::{Arc, OnceLock};
+
+use rdkafka::{
+    admin::{
+        AdminClient, AdminOptions, AlterConfig, ConfigResource, ConfigSource, NewPartitions,
+        NewTopic, ResourceSpecifier, TopicReplication,
+    },
+    client::DefaultClientContext,
+    error::RDKafkaErrorCode as Code,
+    producer::Producer as _,
+};
+use streambind_runtime::binder::{BinderError, ErrorKind};
+
+use crate::{
+    binder::Plan,
+    client::{self, CALL_TIMEOUT, classify, existing_partitions, of_code, transient},
+    producer::Producer,
+    settings::TopicSpec,
+};
+
+/// The broker's default for `max.message.bytes`.
+const USUAL_MAX_BATCH: usize = 1_048_588;
+
+pub(crate) fn check_name(topic: &str) -> Result<(), BinderError> {
+    let is_legal = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
+    if topic.chars().all(is_legal) && topic.len() <= 249 && !matches!(topic, "" | "." | "..") {
+        return Ok(());
+    }
+    let rule = "it takes up to 249 ASCII letters, digits, `.`, `_` and `-`";
+    let shown = &topic[..topic.floor_char_boundary(260)];
+    Err(BinderError::new(
+        ErrorKind::Refused,
+        format!("{shown:?} is not a legal topic name; {rule}"),
+    ))
+}
+
+/// What to do about a topic that exists with too few partitions, and may not be given more.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum TooFew {
+    Fail,
+    Warn,
+    /// Nor is it ever given more.
+    Accept,
+}
+
+pub(crate) struct Topics {
+    plan: Arc<Plan>,
+    /// Sends nothing. It asks for metadata, and hears why a broker does not answer.
+    pub(crate) probe: Producer,
+    /// Made when it is first needed.
+    admin: OnceLock<Result<AdminClient<DefaultClientContext>, BinderError>>,
+    /// One that the user may look up.
+    pub(crate) known: OnceLock<String>,
+}
+
+impl Topics {
+    pub(crate) fn new(plan: Arc<Plan>) -> Result<Self, BinderError> {
+        let probe = Producer::start(&plan.admin().with("allow.auto.create.topics", false))?;
+        Ok(Self { plan, probe, admin: OnceLock::new(), known: OnceLock::new() })
+    }
+
+    /// With `auto-create-topics`, sees to it that the topic exists with `wanted` partitions.
+    pub(crate) async fn ensure(
+        &self,
+        topic: &str,
+        wanted: u32,
+        too_few: TooFew,
+        spec: &TopicSpec,
+    ) -> Result<(), BinderError> {
+        check_name(topic)?;
+        let keys = &self.plan.keys;
+        if !keys.auto_create_topics {
+            return Ok(());
+        }
+        self.known.get_or_init(|| topic.to_owned());
+        let mut full = wanted.max(keys.min_partition_count.0 as u32);
+        match self.partitions(topic).await? {
+            None => {
+                if !spec.assignments.is_empty() {
+                    full = spec.assignments.len() as u32;
+                }
+                self.create(topic, full, spec).await?;
+            }
+            Some(count) => {
+                if keys.auto_alter_topics && too_few != TooFew::Accept {
+                    self.alter(topic, spec).await?;
+                }
+                if count >= full || !keys.auto_add_partitions || too_few == TooFew::Accept {
+                    return check_count(topic, count, wanted, too_few);
+                }
+                self.grow(topic, full).await?;
+            }
+        }
+        let name = topic.to_owned();
+        let count =
+            self.probe.call(move |probe| existing_partitions(probe.client(), &name, full)).await?;
+        check_count(topic, count, wanted.min(full), too_few)
+    }
+
+    pub(crate) async fn partitions(&self, topic: &str) -> Result<Option<u32>, BinderError> {
+        let topic = topic.to_owned();
+        self.probe.call(move |probe| client::partitions(probe.client(), &topic)).await
+    }
+
+    /// The topic's `max.message.bytes`, or the usual one if the user may not see that.
+    pub(crate) async fn max_batch(&self, topic: &str) -> usize {
+        let config = self.describe(topic).await.ok();
+        let limit =
+            config.and_then(|config| config.get("max.message.bytes")?.value.as_ref()?.parse().ok());
+        limit.unwrap_or(USUAL_MAX_BATCH)
+    }
+
+    async fn create(&self, topic: &str, count: u32, spec: &TopicSpec) -> Result<(), BinderError> {
+        let assignments: Vec<_> = spec.assignments.iter().map(Vec::as_slice).collect();
+        let replication = match assignments.is_empty() {
+            true => TopicReplication::Fixed(
+                spec.replication_factor.unwrap_or(self.plan.keys.replication_factor),
+            ),
+            false => TopicReplication::Variable(&assignments),
+        };
+        let new = NewTopic::new(topic, count as i32, replication);
+        let new = spec.properties.iter().fold(new, |new, (key, value)| new.set(key, value));
+        let results = self.admin()?.create_topics([&new], &options()).await;
+        // Another instance may have been first.
+        outcome(&format!("cannot create the topic `{topic}`"), results, Code::TopicAlreadyExists)
+    }
+
+    async fn grow(&self, topic: &str, count: u32) -> Result<(), BinderError> {
+        let results = self
+            .admin()?
+            .create_partitions([&NewPartitions::new(topic, count as usize)], &options())
+            .await;
+        outcome(&format!("cannot add partitions to `{topic}`"), results, Code::InvalidPartitions)
+    }
+
+    /// The call replaces all of a topic's own properties, so the others go along.
+    async fn alter(&self, topic: &str, spec: &TopicSpec) -> Result<(), BinderError> {
+        let now = self.describe(topic).await?;
+        let holds = |(key, value): (&String, &String)| {
+            now.get(key).is_some_and(|entry| entry.value.as_ref() == Some(value))
+        };
+        if spec.properties.iter().all(holds) {
+            return Ok(());
+        }
+        let own = now.entries.iter().filter(|entry| entry.source == ConfigSource::DynamicTopic);
+        let all = own
+            .filter_map(|entry| Some((&entry.name, entry.value.as_ref()?)))
+            .chain(&spec.properties);
+        let change = all
+            .fold(AlterConfig::new(ResourceSpecifier::Topic(topic)), |change, (key, value)| {
+                change.set(key, value)
+            });
+        let results = self.admin()?.alter_configs([&change], &options()).await;
+        outcome(&format!("cannot change the properties of `{topic}`"), results, Code::NoError)
+    }
+
+    async fn describe(&self, topic: &str) -> Result<ConfigResource, BinderError> {
+        let what = format!("cannot read the properties of `{topic}`");
+        let results =
+            self.admin()?.describe_configs([&ResourceSpecifier::Topic(topic)], &options()).await;
+        let result = results.map_err(|error| classify(&what, &error))?.pop();
+        result.ok_or_else(|| transient(&what))?.map_err(|code| of_code(&what, code))
+    }
+
+    fn admin(&self) -> Result<&AdminClient<DefaultClientContext>, BinderError> {
+        let create = || {
+            self.plan
+                .admin()
+                .config()
+                .create()
+                .map_err(|error| classify("cannot make an admin client", &error))
+        };
+        self.admin.get_or_init(create).as_ref().map_err(Clone::clone)
+    }
+}
+
+/// Destroying a client blocks.
+impl Drop for Topics {
+    fn drop(&mut self) {
+        if let Some(admin) = self.admin.take() {
+            let _ = client::spawn("kafka-call", move || drop(admin));
+        }
+    }
+}
+
+pub(crate) fn check_count(
+    topic: &str,
+    count: u32,
+    wanted: u32,
+    too_few: TooFew,
+) -> Result<(), BinderError> {
+    let message = || {
+        format!(
+            "the topic `{topic}` has {count} partitions, and {wanted} are wanted; add some, or set `auto-add-partitions`"
+        )
+    };
+    match too_few {
+        TooFew::Fail if count < wanted => {
+            return Err(BinderError::new(ErrorKind::Fatal, message()));
+        }
+        TooFew::Warn if count < wanted => tracing::warn!("{}", message()),
+        _ => {}
+    }
+    Ok(())
+}
+
+fn options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(CALL_TIMEOUT)).operation_timeout(Some(CALL_TIMEOUT))
+}
+
+type Results<T> = rdkafka::error::KafkaResult<Vec<Result<T, (T, Code)>>>;
+
+fn outcome<T>(what: &str, results: Results<T>, harmless: Code) -> Result<(), BinderError> {
+    match results.map_err(|error| classify(what, &error))?.pop() {
+        Some(Err((_, code))) if code != harmless => Err(of_code(what, code)),
+        _ => Ok(()),
+    }
+}

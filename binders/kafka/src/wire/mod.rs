@@ -1,0 +1,57 @@
+//! Messages as records, in the form that Spring's binder reads and writes.
+
+mod format;
+mod patterns;
+mod reader;
+mod typed;
+mod writer;
+
+pub(crate) use format::Format;
+pub(crate) use patterns::HeaderPatterns;
+pub(crate) use reader::{Reader, Run};
+use streambind_runtime::{HeaderValue, Headers};
+pub(crate) use writer::Writer;
+
+/// A JSON object from header name to Java class. Spring reads a header that it omits as bytes.
+const TYPES: &str = "spring_json_header_types";
+
+/// `<id>@<topic>`. A Spring function copies it to each of its outputs, where it must not count.
+const ID: &str = "x-streambind-id";
+
+/// In a received message alone: the class and bytes of each header that no [`HeaderValue`] would
+/// write in the same way, so that a UUID, say, is still one further on.
+const FOREIGN: &str = "x-streambind-java-types";
+
+const TOPIC: &str = "kafka_receivedTopic";
+const PARTITION: &str = "kafka_receivedPartitionId";
+const OFFSET: &str = "kafka_offset";
+pub(crate) const TIMESTAMP: &str = "kafka_receivedTimestamp";
+const TIMESTAMP_TYPE: &str = "kafka_timestampType";
+const KEY: &str = "kafka_receivedMessageKey";
+const ORIGINAL_TOPIC: &str = "x-original-topic";
+
+/// The record's own value, where a deserializer has made the payload differ from it.
+pub(crate) const VALUE: &str = "kafka_data";
+
+/// Adds the headers by which Spring's dead letters say where they came from.
+pub(crate) fn describe_origin(headers: &mut Headers) {
+    let text = |text: &str| HeaderValue::from(text.as_bytes().to_vec());
+    let number = |name, width: usize| {
+        headers.get_i64(name).map(|number| number.to_be_bytes()[8 - width..].to_vec().into())
+    };
+    let is_append_time = headers.get_str(TIMESTAMP_TYPE) == Some("LOG_APPEND_TIME");
+    let origin = [
+        (ORIGINAL_TOPIC, headers.get_str(TOPIC).map(text)),
+        ("x-original-partition", number(PARTITION, 4)),
+        ("x-original-offset", number(OFFSET, 8)),
+        ("x-original-timestamp", number(TIMESTAMP, 8)),
+        (
+            "x-original-timestamp-type",
+            Some(text(if is_append_time { "LogAppendTime" } else { "CreateTime" })),
+        ),
+        ("x-exception-fqcn", Some(text("streambind.HandlerError"))),
+        ("x-exception-message", headers.get_str("x-exception-message").map(text)),
+        ("x-exception-stacktrace", headers.get_str("x-exception-stacktrace").map(text)),
+    ];
+    origin.into_iter().for_each(|(name, value)| headers.insert(name, value));
+}

@@ -1,0 +1,186 @@
+//! Consume, transform and produce as one, on a transactional binder.
+//!
+//! What an input sends is staged beside it, and reaches the broker only in the transaction that
+//! settles it. So a transaction holds whole prefixes of lanes, as many as finished during the last
+//! one, and no failed attempt or slow handler keeps one open.
+
+use std::{collections::BTreeMap, future::pending};
+
+use foldhash::HashMap;
+use futures_util::{FutureExt, future::BoxFuture};
+
+use super::{Seq, Span, dead_letter, pump::Pump, recovery::MIN_WAIT};
+use crate::{
+    binder::{Aborted, BinderError, Envelope, ErrorKind, Settlement, Target, Transaction},
+    config::Recoverer,
+    function::Failure,
+    output::{Joined, Route},
+};
+
+#[derive(Default)]
+pub(super) struct Transactions {
+    staged: BTreeMap<Seq, Staged>,
+    /// The size of what is staged or being committed.
+    pub(super) bytes: usize,
+    current: Option<Current>,
+}
+
+struct Staged {
+    /// To recover it with, should one of its sends be refused.
+    input: Envelope,
+    /// With no route, the input's dead letter.
+    sends: Vec<(Option<Route>, Envelope)>,
+}
+
+struct Current {
+    settlements: Vec<Settlement>,
+    staged: Vec<Staged>,
+    /// As in [`Transaction::sends`]: the route, and for each message an index into `staged`.
+    senders: Vec<(Option<Route>, Vec<usize>)>,
+    /// How often its dead letters were refused.
+    refusals: u32,
+    /// A commit, or with `None` for its result, the wait before another.
+    step: BoxFuture<'static, Option<Result<(), Aborted>>>,
+}
+
+impl Staged {
+    fn size(&self) -> usize {
+        self.sends.iter().map(|(_, envelope)| envelope.size()).sum()
+    }
+}
+
+impl Transactions {
+    pub(super) fn is_busy(&self) -> bool {
+        self.current.is_some()
+    }
+
+    /// Drops what these inputs have sent.
+    pub(super) fn roll_back(&mut self, span: Span) {
+        let dropped = self.staged.extract_if(span, |_, _| true);
+        self.bytes -= dropped.map(|(_, staged)| staged.size()).sum::<usize>();
+    }
+
+    /// Cancel safe.
+    pub(super) async fn step(&mut self) -> Option<Result<(), Aborted>> {
+        match &mut self.current {
+            Some(current) => current.step.as_mut().await,
+            None => pending().await,
+        }
+    }
+}
+
+impl Pump {
+    pub(super) fn stage(&mut self, seq: Seq, Joined { route, envelope }: Joined) {
+        self.stage_on(seq, Some(route), envelope);
+    }
+
+    pub(super) fn stage_dead_letter(&mut self, seq: Seq, letter: Envelope) {
+        self.stage_on(seq, None, letter);
+    }
+
+    fn stage_on(&mut self, seq: Seq, route: Option<Route>, envelope: Envelope) {
+        let Some(input) = self.ledger.message(seq) else { return };
+        let first = || Staged { input: input.clone(), sends: Vec::with_capacity(1) };
+        self.transactions.bytes += envelope.size();
+        self.transactions.staged.entry(seq).or_insert_with(first).sends.push((route, envelope));
+    }
+
+    /// Commits whatever has finished, unless a transaction is under way.
+    pub(super) fn begin_transaction(&mut self) {
+        if self.transactions.is_busy() {
+            return;
+        }
+        let (settlements, base) = (self.ledger.take_settlements(), self.ledger.base());
+        let mut staged = Vec::new();
+        for Settlement { deliveries, .. } in &settlements {
+            let span = base + deliveries.start..base + deliveries.end;
+            staged.extend(self.transactions.staged.extract_if(span, |_, _| true).map(|(_, s)| s));
+        }
+        if !settlements.is_empty() {
+            self.commit(settlements, staged, 0);
+        }
+    }
+
+    fn commit(&mut self, settlements: Vec<Settlement>, staged: Vec<Staged>, refusals: u32) {
+        let (mut sends, mut senders, mut places) = (Vec::new(), Vec::new(), HashMap::default());
+        for (sender, Staged { sends: own, .. }) in staged.iter().enumerate() {
+            for (route, envelope) in own {
+                let place = *places.entry(route.as_ref().map(Route::id)).or_insert_with(|| {
+                    let target = route.as_ref().map(Route::target).cloned();
+                    let dead_letters = || Target::DeadLetters(self.shared.parts.source.clone());
+                    sends.push((target.unwrap_or_else(dead_letters), Vec::new()));
+                    senders.push((route.clone(), Vec::new()));
+                    sends.len() - 1
+                });
+                sends[place].1.push(envelope.clone());
+                senders[place].1.push(sender);
+            }
+        }
+        let commit = self.intake.transact(Transaction { settlements: settlements.clone(), sends });
+        let step = commit.map(Some).boxed();
+        self.transactions.current = Some(Current { settlements, staged, senders, refusals, step });
+    }
+
+    pub(super) fn on_transaction(&mut self, result: Option<Result<(), Aborted>>) {
+        let Some(mut current) = self.transactions.current.take() else { return };
+        match result {
+            Some(Ok(())) => return self.on_commit(current),
+            Some(Err(Aborted::Failed(error))) => return self.resubscribe(error),
+            Some(Err(Aborted::Refused { target, message, error })) => {
+                let (Some(_), senders) = &current.senders[target] else {
+                    return self.hold(current, &error);
+                };
+                self.recover_staged(&mut current.staged[senders[message]], &error);
+            }
+            None => {}
+        }
+        self.commit(current.settlements, current.staged, current.refusals);
+    }
+
+    fn on_commit(&mut self, Current { staged, senders, .. }: Current) {
+        self.transactions.bytes -= staged.iter().map(Staged::size).sum::<usize>();
+        for (route, senders) in senders {
+            match route {
+                Some(route) => route.count_published(senders.len()),
+                None => self.shared.metrics.lock().dead_lettered += senders.len() as u64,
+            }
+        }
+        self.intake.note_progress();
+        self.recovery.condition.clear();
+    }
+
+    /// The input has left the ledger, so it can only be dead-lettered or discarded.
+    fn recover_staged(&mut self, staged: &mut Staged, error: &BinderError) {
+        let (parts, failure) = (&self.shared.parts, Failure::of_output(error));
+        self.transactions.bytes -= staged.size();
+        staged.sends.clear();
+        let fate = if parts.plan.recoverer == Recoverer::Discard {
+            self.shared.metrics.lock().discarded += 1;
+            "is discarded".to_owned()
+        } else {
+            staged.sends.push((None, dead_letter::copy(&staged.input, &failure, parts)));
+            dead_letter::fate(parts)
+        };
+        self.transactions.bytes += staged.size();
+        self.shared.log_failure(&staged.input, &fate, &failure);
+    }
+
+    /// A dead letter was refused. That is tried again, unless the lanes are wanted elsewhere.
+    fn hold(&mut self, mut current: Current, error: &BinderError) {
+        self.recovery.note_refusal(error);
+        if self.handover.is_under_way() {
+            return self.resubscribe(BinderError::new(ErrorKind::Transient, error));
+        }
+        current.refusals = current.refusals.saturating_add(1);
+        let wait = self.shared.parts.plan.back_off.after(current.refusals).max(MIN_WAIT);
+        let stop = self.shared.stop.clone();
+        current.step =
+            stop.run_until_cancelled_owned(tokio::time::sleep(wait)).map(|_| None).boxed();
+        self.transactions.current = Some(current);
+    }
+
+    fn resubscribe(&mut self, error: BinderError) {
+        self.intake.fail(&error);
+        self.start_over();
+    }
+}
