@@ -167,6 +167,19 @@ impl Troubles {
         });
     }
 
+    /// What matters in librdkafka's log also comes as an error, but for a plain disconnection.
+    pub(crate) fn note_log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!(target: "librdkafka", "{level:?} {facility} {message}");
+        if let ("FAIL", Some((_thread, reason))) = (facility, message.split_once("]: ")) {
+            self.0.send_if_modified(|heard| {
+                if !heard.is_refusal {
+                    heard.reason = reason.to_owned();
+                }
+                false
+            });
+        }
+    }
+
     /// The error for a refused login or certificate, if that is the latest news.
     pub(crate) fn refusal(&self) -> Option<BinderError> {
         let heard = self.0.borrow();
@@ -192,7 +205,7 @@ impl Troubles {
         let mut heard = self.0.subscribe();
         let refused = async { drop(heard.wait_for(|heard| heard.is_refusal).await) };
         let down = async {
-            let _ = self.0.subscribe().wait_for(|heard| heard.outages > 0).await;
+            self.outage().await;
             tokio::time::sleep(SECOND_CHANCE).await;
         };
         let result = tokio::select! {
@@ -203,7 +216,7 @@ impl Troubles {
         };
         let result = result.map_err(|error| self.explain(error));
         self.0.send_if_modified(|heard| {
-            (heard.outages, heard.is_refusal) = (0, false);
+            heard.is_refusal = false;
             heard.reason.clear();
             false
         });
@@ -229,9 +242,4 @@ impl Heard {
     fn cause(&self) -> String {
         self.reason.split(" (after ").next().unwrap_or_default().to_owned()
     }
-}
-
-/// What matters in librdkafka's log also comes as an error.
-pub(crate) fn log(level: RDKafkaLogLevel, facility: &str, message: &str) {
-    tracing::debug!(target: "librdkafka", "{level:?} {facility} {message}");
 }

@@ -101,8 +101,8 @@ impl KafkaConnection {
             }
         };
         self.topics.ensure(&topic, wanted, too_few, &settings.topic).await?;
-        let max_batch = self.topics.max_batch(&topic).await;
-        let producer = producer(&settings.client, max_batch)?;
+        let limits = self.topics.limits(&topic).await;
+        let producer = producer(&settings.client, limits.max_batch)?;
         let count = count_partitions(&producer, &topic).await?;
         check_count(&topic, count, wanted, too_few)?;
         let partitions = Arc::new(AtomicU32::new(count));
@@ -115,7 +115,7 @@ impl KafkaConnection {
         }
         let (settings, is_for_copies) =
             (settings.clone(), matches!(target, Target::DeadLetters(_)));
-        Ok((Route { topic, settings, is_for_copies, partitions, max_batch }, producer))
+        Ok((Route { topic, settings, is_for_copies, partitions, limits }, producer))
     }
 
     /// The topic of a queue, and the group whose offsets say what waits in it.

@@ -155,7 +155,7 @@ impl Reports {
 
 impl ClientContext for Reports {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        client::log(level, facility, message);
+        self.troubles.note_log(level, facility, message);
     }
 
     fn stats_raw(&self, _: &[u8]) {}

@@ -21,7 +21,7 @@ use crate::{
     client::of_code,
     producer::{Failure, Reports},
     settings::Producer,
-    topics::check_name,
+    topics::{Limits, check_name},
     wire::{self, Format, Writer},
 };
 
@@ -31,8 +31,7 @@ pub(crate) struct Route {
     /// Its messages are dead letters, which go as they came.
     pub(crate) is_for_copies: bool,
     pub(crate) partitions: Arc<AtomicU32>,
-    /// The topic's `max.message.bytes`.
-    pub(crate) max_batch: usize,
+    pub(crate) limits: Limits,
 }
 
 /// Where a message goes, and what is written for it.
@@ -55,6 +54,11 @@ impl Route {
         let refused = |why| Failure::Unfit(BinderError::new(ErrorKind::Refused, why));
         let Address { topic, partition, key, timestamp, value } =
             self.address(message).map_err(refused)?;
+        if key.is_none() && self.limits.needs_keys && *topic == self.topic {
+            return Err(refused(format!(
+                "the topic `{topic}` is compacted, so each message needs a key"
+            )));
+        }
         let patterns = (!self.is_for_copies).then_some(&self.settings.keys.header_patterns);
         let headers = self.settings.has_headers.then(|| writer.headers(message, topic, patterns));
         let (key, payload) = (key.as_deref(), value.as_deref());
@@ -145,14 +149,14 @@ impl Route {
         match code {
             // No batch of several is that large.
             Code::MessageSizeTooLarge | Code::MessageBatchTooLarge
-                if was_alone || message.size() + OVERHEAD > self.max_batch =>
+                if was_alone || message.size() + OVERHEAD > self.limits.max_batch =>
             {
                 refused(format!(
                     "; the message has {} bytes, and the topic's `max.message.bytes` is too low",
                     message.size()
                 ))
             }
-            Code::InvalidRecord => refused("; a compacted topic needs a key, for one".into()),
+            Code::InvalidRecord if was_alone => refused(String::new()),
             Code::InvalidTimestamp
                 if was_alone || message.headers.get("kafka_timestamp").is_some() =>
             {

@@ -45,6 +45,13 @@ pub(crate) enum TooFew {
     Accept,
 }
 
+/// What makes a topic refuse a whole batch, good records and all.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) max_batch: usize,
+    pub(crate) needs_keys: bool,
+}
+
 pub(crate) struct Topics {
     plan: Arc<Plan>,
     /// Sends nothing. It asks for metadata, and hears why a broker does not answer.
@@ -104,12 +111,16 @@ impl Topics {
         self.probe.call(move |probe| client::partitions(probe.client(), &topic)).await
     }
 
-    /// The topic's `max.message.bytes`, or the usual one if the user may not see that.
-    pub(crate) async fn max_batch(&self, topic: &str) -> usize {
+    /// The usual ones, if the user may not see them.
+    pub(crate) async fn limits(&self, topic: &str) -> Limits {
         let config = self.describe(topic).await.ok();
-        let limit =
-            config.and_then(|config| config.get("max.message.bytes")?.value.as_ref()?.parse().ok());
-        limit.unwrap_or(USUAL_MAX_BATCH)
+        let property = |key| config.as_ref()?.get(key)?.value.as_deref();
+        Limits {
+            max_batch: property("max.message.bytes")
+                .and_then(|size| size.parse().ok())
+                .unwrap_or(USUAL_MAX_BATCH),
+            needs_keys: property("cleanup.policy").is_some_and(|policy| policy.contains("compact")),
+        }
     }
 
     async fn create(&self, topic: &str, count: u32, spec: &TopicSpec) -> Result<(), BinderError> {

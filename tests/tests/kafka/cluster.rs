@@ -13,7 +13,7 @@ use rdkafka::{
     producer::{FutureProducer, FutureRecord},
 };
 use servers::Kafka;
-use streambind::{App, AppBuilder, IntoFunction, RunningApp};
+use streambind::{App, AppBuilder, IntoFunction, RunningApp, function};
 
 pub(crate) use crate::support::*;
 
@@ -73,6 +73,10 @@ impl Cluster {
     pub(crate) async fn watch(&self, settings: &str) -> (RunningApp, Seen) {
         let seen = Seen::default();
         (within(self.builder(records, settings).state(seen.clone()).start()).await.unwrap(), seen)
+    }
+
+    pub(crate) async fn send(&self, app: &RunningApp, numbers: impl IntoIterator<Item = u32>) {
+        app.bridge().send_all(&self.name("$in"), numbers).await.unwrap();
     }
 
     fn client(&self) -> ClientConfig {
@@ -198,4 +202,9 @@ pub(crate) fn headers(record: &OwnedMessage) -> BTreeMap<String, Vec<u8>> {
 
 pub(crate) fn header(record: &OwnedMessage, name: &str) -> String {
     String::from_utf8_lossy(&headers(record)[name]).into()
+}
+
+#[function(name = "f")]
+pub(crate) fn inflates(size: usize) -> String {
+    "x".repeat(size)
 }

@@ -46,10 +46,14 @@ impl Site for OnKafka {
     fn delete_queue(&mut self) {
         Handle::current().block_on(async {
             let (admin, topic) = (self.cluster.admin(), self.cluster.name("$in"));
-            admin.delete_topics(&[&topic], &AdminOptions::new()).await.unwrap().remove(0).unwrap();
-            // Until its log is gone, it confirms records that are then deleted.
+            // Until its logs are gone, it confirms records that are then deleted.
             let logs = self.cluster.kafka.folder.join("data");
-            let is_gone = |index| !logs.join(format!("{topic}-{index}")).exists();
+            let id = |index| {
+                std::fs::read(logs.join(format!("{topic}-{index}/partition.metadata"))).ok()
+            };
+            let old = id(0);
+            admin.delete_topics(&[&topic], &AdminOptions::new()).await.unwrap().remove(0).unwrap();
+            let is_gone = |index| id(index) != old;
             eventually("the topic's logs to go", async || (0..4).all(is_gone)).await;
         });
     }

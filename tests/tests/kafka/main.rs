@@ -1,7 +1,17 @@
 //! The `kafka` binder on a real Apache Kafka, and beside a real Spring Cloud Stream service.
 
+mod bad_input;
 mod cluster;
 mod conformance;
+mod connections;
 mod faults;
+mod offsets;
+mod rebalances;
+mod records;
+mod recovery;
+mod settings;
+mod spring;
 #[path = "../support/mod.rs"]
 mod support;
+mod topics;
+mod transactions;

@@ -38,6 +38,8 @@ pub(crate) async fn eventually(what: &str, holds: impl AsyncFn() -> bool) {
     let start = looks.tick().await;
     while !holds().await {
         assert!(start.elapsed().as_secs() < 60, "waited in vain for {what}");
+        // A slow look must not keep the app from running.
+        looks.reset();
         looks.tick().await;
     }
 }

@@ -12,11 +12,13 @@ use super::{
 };
 use crate::wire::Format;
 
-const EVERY_CLIENT: [(&str, &str); 4] = [
+const EVERY_CLIENT: [(&str, &str); 5] = [
     ("bootstrap.servers", "localhost:9092"),
     ("client.id", "streambind"),
     ("enable.metrics.push", "false"),
     ("reconnect.backoff.max.ms", "1000"),
+    // How long a topic that was deleted goes unnoticed.
+    ("topic.metadata.propagation.max.ms", "3000"),
 ];
 
 const CONSUMER: [(&str, &str); 5] = [
@@ -28,7 +30,7 @@ const CONSUMER: [(&str, &str); 5] = [
     ("fetch.queue.backoff.ms", "5"),
 ];
 
-const PRODUCER: [(&str, &str); 8] = [
+const PRODUCER: [(&str, &str); 7] = [
     ("acks", "all"),
     ("linger.ms", "0"),
     ("message.max.bytes", "1048576"),
@@ -38,8 +40,6 @@ const PRODUCER: [(&str, &str); 8] = [
     // The runtime bounds what is in flight.
     ("queue.buffering.max.kbytes", "2147483647"),
     ("queue.buffering.max.messages", "0"),
-    // How long a topic that was deleted goes unnoticed.
-    ("topic.metadata.propagation.max.ms", "3000"),
 ];
 
 /// Each send waits for its confirm, so a longer linger would only hold senders up.
@@ -168,7 +168,7 @@ impl Client {
         config.set_log_level(if is_debugging {
             RDKafkaLogLevel::Debug
         } else {
-            RDKafkaLogLevel::Warning
+            RDKafkaLogLevel::Info
         });
         config
     }

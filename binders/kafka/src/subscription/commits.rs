@@ -9,7 +9,7 @@ use rdkafka::{
 };
 use streambind_runtime::binder::{BinderError, ErrorKind};
 
-use super::{Shared, lanes::Partition, member::Member};
+use super::{Shared, events::Member, lanes::Partition};
 use crate::client::classify;
 
 /// A rebalance makes commits fail for a while. Beyond this, the subscription ends with the cause.

@@ -6,7 +6,7 @@ use rdkafka::{
 };
 use streambind_runtime::binder::{BinderError, ErrorKind, Group, Source};
 
-use super::member::Member;
+use super::events::Member;
 use crate::{
     binder::Plan,
     client::{CALL_TIMEOUT, classify, existing_partitions},
@@ -41,6 +41,8 @@ pub(super) fn client(plan: &Plan, source: &Source) -> Client {
         .clone()
         .with("group.id", plan.group(source))
         .with("auto.offset.reset", reset);
+    let debug = client.get("debug").map_or("metadata".into(), |own| format!("{own},metadata"));
+    let client = client.with("debug", debug);
     // A pattern must not feed the input its own dead letters.
     let own = format!("^__,^{}$", plan.dead_letter_topic(source).replace('.', "[.]"));
     if is_pattern { client.or(&[("topic.blacklist", &own)]) } else { client }

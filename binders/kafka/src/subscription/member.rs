@@ -1,29 +1,27 @@
 //! The thread that polls, and follows the group's rebalances.
 
 use std::{
-    collections::VecDeque,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, atomic::Ordering},
     thread,
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
 use rdkafka::{
-    ClientContext, Offset, TopicPartitionList,
-    config::RDKafkaLogLevel,
-    consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtocol},
+    Offset, TopicPartitionList,
+    consumer::{CommitMode, Consumer},
     error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code},
-    types::RDKafkaRespErr,
 };
 use streambind_runtime::binder::{BinderError, ErrorKind, Revocation};
 use tokio::sync::oneshot;
 
-use super::{Shared, commits, join, lanes::Partition};
+use super::{
+    Shared, commits,
+    events::{Events, Member, Rebalance},
+    join,
+    lanes::Partition,
+};
 use crate::{
-    client::{self, Troubles, classify, transient},
+    client::{classify, transient},
     wire::Reader,
 };
 
@@ -32,24 +30,6 @@ const PULSE: Duration = Duration::from_millis(100);
 
 /// The most records, and bytes, that it gathers before it passes them on.
 const BATCH: (usize, usize) = (512, 512 << 10);
-
-pub(super) type Member = BaseConsumer<Events>;
-
-/// What librdkafka has said during a poll, beside records.
-#[derive(Default)]
-pub(super) struct Events {
-    rebalances: Mutex<VecDeque<Rebalance>>,
-    /// A poll that gave nothing did take something from the queue, so more may follow.
-    was_busy: AtomicBool,
-    /// Nobody will look at `rebalances` again.
-    is_closing: AtomicBool,
-    troubles: Troubles,
-}
-
-struct Rebalance {
-    is_assignment: bool,
-    partitions: TopicPartitionList,
-}
 
 /// Signals `started` once no record that is sent from then on can be missed.
 pub(super) fn run(shared: &Arc<Shared>, started: oneshot::Sender<()>) -> Result<(), BinderError> {
@@ -73,7 +53,7 @@ pub(super) fn run(shared: &Arc<Shared>, started: oneshot::Sender<()>) -> Result<
     let begun = poller.begin().inspect_err(|error| shared.fail(error.clone()));
     drop(started);
     begun?;
-    thread::scope(|scope| {
+    let committed = thread::scope(|scope| {
         // With transactions, a commit of any other kind could overtake one.
         let commits =
             plan.transactions.is_none().then(|| scope.spawn(|| commits::run(shared, &consumer)));
@@ -82,7 +62,9 @@ pub(super) fn run(shared: &Arc<Shared>, started: oneshot::Sender<()>) -> Result<
         commits.map_or(Ok(()), |thread| {
             thread.join().unwrap_or_else(|_| Err(transient("a commit panicked")))
         })
-    })
+    });
+    poller.rewind_replaced();
+    committed
 }
 
 /// Keeps a panic from leaving the runtime waiting on a member that is gone.
@@ -161,6 +143,9 @@ impl Poller<'_> {
                 break true;
             }
         };
+        if let Some(topic) = events.replaced.lock().first() {
+            return Err(transient(format!("the topic `{topic}` was deleted and made anew")));
+        }
         if count > 0 {
             let runs = self.reader.take();
             let mut state = self.shared.state.lock();
@@ -202,6 +187,18 @@ impl Poller<'_> {
             }
         };
         troubles.refusal().or(is_the_end.then_some(failure)).map_or(Ok(()), Err)
+    }
+
+    /// A commit of an old topic's offsets may have reached its successor.
+    fn rewind_replaced(&self) {
+        let replaced = self.consumer.context().replaced.lock();
+        let own = self.consumer.assignment().unwrap_or_default().to_topic_map().into_keys();
+        let own = own.filter(|(topic, _)| replaced.contains(topic));
+        let starts: TopicPartitionList =
+            own.map(|partition| (partition, Offset::Offset(0))).collect();
+        if starts.count() > 0 {
+            let _ = self.consumer.commit(&starts, CommitMode::Sync);
+        }
     }
 
     fn follow_rebalances(&mut self) -> Result<(), BinderError> {
@@ -299,61 +296,6 @@ impl Drop for Poller<'_> {
             self.revoking.take().map(|(rebalance, _)| rebalance).into_iter().chain(unanswered)
         {
             let _ = rebalance.apply(self.consumer);
-        }
-    }
-}
-
-impl Rebalance {
-    fn each(&self) -> impl Iterator<Item = Partition> {
-        self.partitions
-            .elements()
-            .into_iter()
-            .map(|entry| (entry.topic().into(), entry.partition()))
-    }
-
-    fn apply(&self, consumer: &Member) -> KafkaResult<()> {
-        match (
-            matches!(consumer.rebalance_protocol(), RebalanceProtocol::Cooperative),
-            self.is_assignment,
-        ) {
-            (true, true) => consumer.incremental_assign(&self.partitions),
-            (true, false) => consumer.incremental_unassign(&self.partitions),
-            (false, true) => consumer.assign(&self.partitions),
-            (false, false) => consumer.unassign(),
-        }
-    }
-}
-
-impl ClientContext for Events {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.was_busy.store(true, Ordering::Relaxed);
-        client::log(level, facility, message);
-    }
-
-    fn stats_raw(&self, _: &[u8]) {
-        self.was_busy.store(true, Ordering::Relaxed);
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        self.troubles.note(&error, reason);
-    }
-}
-
-impl ConsumerContext for Events {
-    /// The answer comes later, so that polling goes on while the runtime finishes its work.
-    fn rebalance(
-        &self,
-        consumer: &Member,
-        kind: RDKafkaRespErr,
-        partitions: &mut TopicPartitionList,
-    ) {
-        let is_assignment = kind == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
-        let rebalance = Rebalance { is_assignment, partitions: partitions.clone() };
-        self.was_busy.store(true, Ordering::Relaxed);
-        if self.is_closing.load(Ordering::Relaxed) {
-            let _ = rebalance.apply(consumer);
-        } else {
-            self.rebalances.lock().push_back(rebalance);
         }
     }
 }

@@ -4,6 +4,7 @@
 //! the lanes, from which the runtime takes. A second thread commits what the runtime has settled.
 
 mod commits;
+mod events;
 mod join;
 mod lanes;
 mod member;
