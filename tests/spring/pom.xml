@@ -78,6 +78,43 @@
       <plugin>
         <groupId>org.springframework.boot</groupId>
         <artifactId>spring-boot-maven-plugin</artifactId>
+        <executions>
+          <execution>
+            <id>repackage</id>
+            <configuration>
+              <classifier>kafka</classifier>
+            </configuration>
+          </execution>
+          <!-- Without Kafka's libraries, so that they add nothing to its footprint. -->
+          <execution>
+            <id>rabbit</id>
+            <goals>
+              <goal>repackage</goal>
+            </goals>
+            <configuration>
+              <classifier>rabbit</classifier>
+              <excludeGroupIds>org.apache.kafka,org.springframework.kafka,at.yawk.lz4,com.github.luben,org.xerial.snappy</excludeGroupIds>
+              <excludes>
+                <exclude>
+                  <groupId>org.springframework.boot</groupId>
+                  <artifactId>spring-boot-kafka</artifactId>
+                </exclude>
+                <exclude>
+                  <groupId>org.springframework.cloud</groupId>
+                  <artifactId>spring-cloud-stream-binder-kafka</artifactId>
+                </exclude>
+                <exclude>
+                  <groupId>org.springframework.cloud</groupId>
+                  <artifactId>spring-cloud-stream-binder-kafka-core</artifactId>
+                </exclude>
+                <exclude>
+                  <groupId>org.springframework.integration</groupId>
+                  <artifactId>spring-integration-kafka</artifactId>
+                </exclude>
+              </excludes>
+            </configuration>
+          </execution>
+        </executions>
       </plugin>
     </plugins>
   </build>

@@ -5,7 +5,7 @@
 //!
 //! On a broker it gets the index alone, and stays: it prints a line when it is ready, and for each
 //! count on its input, a line when it expects that many messages and a `Sample` when they have
-//! passed. It reads the queue `in.g` of the exchange `in`, and sends to the exchange `out`.
+//! passed. It reads and writes the destinations that [`input`] and [`output`] name.
 
 mod meter;
 mod order;
@@ -109,9 +109,19 @@ pub fn main(runs: Vec<Run>) {
     print(&sample);
 }
 
-/// The broker's AMQP address, in a subject that stays.
+/// The broker's address, in a subject that stays.
 pub fn broker() -> String {
     std::env::var("BENCH_BROKER").expect("`cargo xtask bench` sets this")
+}
+
+/// On RabbitMQ an exchange, with the queue `in.g`. On Kafka a topic, and the name of its group.
+pub fn input() -> String {
+    std::env::var("BENCH_IN").unwrap_or("in".into())
+}
+
+/// An exchange or a topic.
+pub fn output() -> String {
+    std::env::var("BENCH_OUT").unwrap_or("out".into())
 }
 
 /// The life of a subject that stays. `round` sends its orders, if it is to send any.

@@ -58,7 +58,11 @@ impl Tls {
 
     /// Reads the trust store, if there is one. No error quotes a secret.
     pub fn authorities(&self) -> Result<Option<Certificates>, String> {
-        self.trust.as_ref().map(|store| Ok(read([store])?.certificates)).transpose()
+        let trusted = self.trust.as_ref().map(|store| read([store])).transpose()?;
+        match trusted.map(|contents| contents.certificates) {
+            Some(none) if none.is_empty() => Err("the trust store has no certificate".into()),
+            trusted => Ok(trusted),
+        }
     }
 
     /// Reads the client's certificates and key, if it has any.
@@ -118,6 +122,10 @@ fn load(location: &str) -> Result<(String, Vec<u8>), String> {
 
 impl Contents {
     fn add_pem(&mut self, text: &[u8]) {
+        // In a `.properties` file it is all on one line.
+        let text =
+            String::from_utf8_lossy(text).replace("----- ", "-----\n").replace(" -----", "\n-----");
+        let text = text.as_bytes();
         self.certificates.extend(CertificateDer::pem_slice_iter(text).flatten());
         self.key = self.key.take().or_else(|| PrivateKeyDer::from_pem_slice(text).ok());
     }

@@ -24,9 +24,7 @@ pub(crate) struct KafkaBinder(Option<Arc<Plan>>);
 /// What outlives each connection.
 pub(crate) struct Plan {
     pub(crate) keys: BinderKeys,
-    admin: Client,
-    /// That of the first binding.
-    first_client: Option<Client>,
+    pub(crate) admin: Client,
     /// The start of each transactional id, and the producers' settings.
     pub(crate) transactions: Option<(String, Client)>,
     /// By binding. The defaults are under the empty name, here and in `producers`.
@@ -52,12 +50,6 @@ impl Plan {
 
     fn is_input(&self, source: &Source) -> bool {
         !source.binding.is_empty() && self.consumers.contains_key(&source.binding)
-    }
-
-    /// A Spring service that creates no topics needs no login but those of its bindings.
-    pub(crate) fn admin(&self) -> Client {
-        let of_binding = self.first_client.as_ref().filter(|_| !self.keys.auto_create_topics);
-        of_binding.unwrap_or(&self.admin).clone().with("enable.idempotence", false)
     }
 
     pub(crate) fn group(&self, source: &Source) -> String {
@@ -108,7 +100,6 @@ impl Binder for KafkaBinder {
         self.0 = Some(Arc::new(Plan {
             keys: BinderKeys::checked(settings),
             admin: Client::admin(settings),
-            first_client: None,
             transactions: prefix.map(|prefix| (prefix, Client::transactional(settings))),
             consumers: [(String::new(), Consumer::read(settings, "").into())].into_iter().collect(),
             producers: [(String::new(), Producer::read(settings, "").into())].into_iter().collect(),
@@ -123,7 +114,7 @@ impl Binder for KafkaBinder {
     fn plan_input(&mut self, source: &Source, settings: &Section<'_>) {
         let (consumer, plan) = (Consumer::read(settings, &source.binding), self.plan_mut());
         let is_pattern = consumer.keys.destination_is_pattern;
-        plan.first_client.get_or_insert_with(|| consumer.client.clone());
+        plan.admin.borrow_access(&consumer.client);
         plan.consumers.insert(source.binding.clone(), consumer.into());
         let checked = if is_pattern { Ok(()) } else { check_name(&source.destination) };
         if let Err(error) = checked.and_then(|()| check_name(&plan.dead_letter_topic(source))) {
@@ -133,7 +124,7 @@ impl Binder for KafkaBinder {
 
     fn plan_output(&mut self, binding: &str, _is_partitioned: bool, settings: &Section<'_>) {
         let (producer, plan) = (Producer::read(settings, binding), self.plan_mut());
-        plan.first_client.get_or_insert_with(|| producer.client.clone());
+        plan.admin.borrow_access(&producer.client);
         plan.producers.insert(binding.to_owned(), producer.into());
     }
 

@@ -1,6 +1,9 @@
 //! What librdkafka's clients have in common: blocking calls, and errors that come by callback.
 
-use std::{fmt::Display, time::Duration};
+use std::{
+    fmt::Display,
+    time::{Duration, Instant},
+};
 
 use rdkafka::{
     ClientContext,
@@ -45,6 +48,12 @@ pub(crate) fn lost() -> BinderError {
 /// `what` says what could not be done.
 pub(crate) fn classify(what: impl Display, error: &KafkaError) -> BinderError {
     match error {
+        KafkaError::ClientCreation(why) if why.to_lowercase().contains("sasl") => BinderError::new(
+            ErrorKind::Fatal,
+            format!(
+                "{what}: SASL needs a `sasl.mechanism` of PLAIN or SCRAM, and a `sasl.jaas.config`"
+            ),
+        ),
         KafkaError::ClientCreation(why) => {
             BinderError::new(ErrorKind::Fatal, format!("{what}: {why}"))
         }
@@ -114,25 +123,38 @@ pub(crate) fn partitions<C: ClientContext>(
     }
 }
 
-/// The same for a topic that must exist. One that is new may take a moment to reach each broker.
+/// The same for a topic that must exist. One that is known to have `least` may take a moment to
+/// reach each broker.
 pub(crate) fn existing_partitions<C: ClientContext>(
     client: &Client<C>,
     topic: &str,
     least: u32,
 ) -> Result<u32, BinderError> {
-    let mut found = None;
-    for wait in [0, 5, 20, 50, 100, 200, 400, 800] {
-        std::thread::sleep(Duration::from_millis(wait));
-        found = partitions(client, topic)?;
-        if found >= Some(least) {
-            break;
-        }
-    }
-    found.ok_or_else(|| {
+    let missing = || {
         transient(format!(
             "the topic `{topic}` does not exist; create it, or see `auto-create-topics`"
         ))
+    };
+    let patience = if least > 0 { CALL_TIMEOUT } else { Duration::ZERO };
+    until_it_works(patience, || {
+        partitions(client, topic)?.filter(|count| *count >= least).ok_or_else(missing)
     })
+}
+
+/// Waits for a change to spread through the cluster. Blocks.
+pub(crate) fn until_it_works<T>(
+    patience: Duration,
+    look: impl Fn() -> Result<T, BinderError>,
+) -> Result<T, BinderError> {
+    let start = Instant::now();
+    loop {
+        match look() {
+            Err(error) if error.kind() == ErrorKind::Transient && start.elapsed() < patience => {
+                std::thread::sleep(Duration::from_millis(5) + start.elapsed() / 4)
+            }
+            result => return result,
+        }
+    }
 }
 
 /// What a client has heard about its brokers.

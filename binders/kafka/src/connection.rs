@@ -62,8 +62,7 @@ impl KafkaConnection {
         asking.await.map_err(|error| match error.kind() {
             ErrorKind::Fatal => error,
             kind => {
-                let admin = self.plan.admin();
-                let servers = admin.get("bootstrap.servers").unwrap_or_default();
+                let servers = self.plan.admin.get("bootstrap.servers").unwrap_or_default();
                 BinderError::new(kind, format!("Kafka at {servers}: {error}"))
             }
         })
@@ -100,10 +99,10 @@ impl KafkaConnection {
                 (name.clone(), settings, settings.partition_count, TooFew::Fail)
             }
         };
-        self.topics.ensure(&topic, wanted, too_few, &settings.topic).await?;
+        let least = self.topics.ensure(&topic, wanted, too_few, &settings.topic).await?;
         let limits = self.topics.limits(&topic).await;
         let producer = producer(&settings.client, limits.max_batch)?;
-        let count = count_partitions(&producer, &topic).await?;
+        let count = count_partitions(&producer, &topic, least).await?;
         check_count(&topic, count, wanted, too_few)?;
         let partitions = Arc::new(AtomicU32::new(count));
         if settings.follows_partitions {
@@ -136,9 +135,13 @@ impl KafkaConnection {
     }
 }
 
-async fn count_partitions(producer: &Producer, topic: &str) -> Result<u32, BinderError> {
+async fn count_partitions(
+    producer: &Producer,
+    topic: &str,
+    least: u32,
+) -> Result<u32, BinderError> {
     let topic = topic.to_owned();
-    producer.call(move |producer| existing_partitions(producer.client(), &topic, 1)).await
+    producer.call(move |producer| existing_partitions(producer.client(), &topic, least)).await
 }
 
 async fn follow(
@@ -149,7 +152,7 @@ async fn follow(
     loop {
         tokio::time::sleep(PULSE).await;
         let Some((count, producer)) = count.upgrade().zip(producer.upgrade()) else { return };
-        if let Ok(now) = count_partitions(&producer, &topic).await {
+        if let Ok(now) = count_partitions(&producer, &topic, 0).await {
             count.store(now, Ordering::Relaxed);
         }
     }
@@ -208,7 +211,10 @@ impl Connection for KafkaConnection {
         let watching = async {
             loop {
                 let _ = tokio::time::timeout(PULSE, self.topics.probe.troubles().outage()).await;
-                if let Err(error) = self.reach().await {
+                // A client keeps asking a broker that hangs, so a new one has the last word.
+                if self.reach().await.is_err()
+                    && let Err(error) = Self::open(self.plan.clone()).await
+                {
                     return error;
                 }
             }

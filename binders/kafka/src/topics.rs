@@ -7,7 +7,7 @@ use rdkafka::{
         AdminClient, AdminOptions, AlterConfig, ConfigResource, ConfigSource, NewPartitions,
         NewTopic, ResourceSpecifier, TopicReplication,
     },
-    client::DefaultClientContext,
+    client::{Client, DefaultClientContext},
     error::RDKafkaErrorCode as Code,
     producer::Producer as _,
 };
@@ -15,8 +15,10 @@ use streambind_runtime::binder::{BinderError, ErrorKind};
 
 use crate::{
     binder::Plan,
-    client::{self, CALL_TIMEOUT, classify, existing_partitions, of_code, transient},
-    producer::Producer,
+    client::{
+        self, CALL_TIMEOUT, classify, existing_partitions, of_code, transient, until_it_works,
+    },
+    producer::{Producer, Reports},
     settings::TopicSpec,
 };
 
@@ -64,46 +66,50 @@ pub(crate) struct Topics {
 
 impl Topics {
     pub(crate) fn new(plan: Arc<Plan>) -> Result<Self, BinderError> {
-        let probe = Producer::start(&plan.admin().with("allow.auto.create.topics", false))?;
+        let probe = Producer::start(&plan.admin.clone().with("allow.auto.create.topics", false))?;
         Ok(Self { plan, probe, admin: OnceLock::new(), known: OnceLock::new() })
     }
 
-    /// With `auto-create-topics`, sees to it that the topic exists with `wanted` partitions.
+    /// With `auto-create-topics`, sees to it that the topic exists with `wanted` partitions, and
+    /// returns how many it has. Otherwise, 0.
     pub(crate) async fn ensure(
         &self,
         topic: &str,
         wanted: u32,
         too_few: TooFew,
         spec: &TopicSpec,
-    ) -> Result<(), BinderError> {
+    ) -> Result<u32, BinderError> {
         check_name(topic)?;
         let keys = &self.plan.keys;
         if !keys.auto_create_topics {
-            return Ok(());
+            return Ok(0);
         }
         self.known.get_or_init(|| topic.to_owned());
         let mut full = wanted.max(keys.min_partition_count.0 as u32);
-        match self.partitions(topic).await? {
+        let least = match self.partitions(topic).await? {
             None => {
                 if !spec.assignments.is_empty() {
                     full = spec.assignments.len() as u32;
                 }
                 self.create(topic, full, spec).await?;
+                // Another instance may have been first, with fewer.
+                1
             }
             Some(count) => {
                 if keys.auto_alter_topics && too_few != TooFew::Accept {
                     self.alter(topic, spec).await?;
                 }
                 if count >= full || !keys.auto_add_partitions || too_few == TooFew::Accept {
-                    return check_count(topic, count, wanted, too_few);
+                    return check_count(topic, count, wanted, too_few).map(|()| count);
                 }
                 self.grow(topic, full).await?;
+                full
             }
-        }
+        };
         let name = topic.to_owned();
         let count =
-            self.probe.call(move |probe| existing_partitions(probe.client(), &name, full)).await?;
-        check_count(topic, count, wanted.min(full), too_few)
+            self.probe.call(move |probe| await_leaders(probe.client(), &name, least)).await?;
+        check_count(topic, count, wanted.min(full), too_few).map(|()| count)
     }
 
     pub(crate) async fn partitions(&self, topic: &str) -> Result<Option<u32>, BinderError> {
@@ -178,7 +184,7 @@ impl Topics {
     fn admin(&self) -> Result<&AdminClient<DefaultClientContext>, BinderError> {
         let create = || {
             self.plan
-                .admin()
+                .admin
                 .config()
                 .create()
                 .map_err(|error| classify("cannot make an admin client", &error))
@@ -194,6 +200,19 @@ impl Drop for Topics {
             let _ = client::spawn("kafka-call", move || drop(admin));
         }
     }
+}
+
+/// Metadata shows a new partition before its leader serves it. If that refused a first batch and
+/// took the second, librdkafka would count both as delivered.
+fn await_leaders(client: &Client<Reports>, topic: &str, least: u32) -> Result<u32, BinderError> {
+    let count = existing_partitions(client, topic, least)?;
+    let failed = |error| classify(format_args!("the new topic `{topic}` is not ready"), &error);
+    for index in 0..count as i32 {
+        until_it_works(CALL_TIMEOUT, || {
+            client.fetch_watermarks(topic, index, CALL_TIMEOUT).map_err(failed)
+        })?;
+    }
+    Ok(count)
 }
 
 pub(crate) fn check_count(

@@ -1,5 +1,5 @@
 /// What an input consumes.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Source {
     /// The binding's name, under which its broker-specific settings stand.
@@ -15,7 +15,7 @@ pub struct Source {
 }
 
 /// How an input's work is divided, for a broker whose destinations have partitions of their own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Readers {
     /// `instance-count`: at least 1.
@@ -42,7 +42,7 @@ impl Source {
 }
 
 /// Each group gets its own copy of a destination's messages.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Group {
     /// Members compete for messages, which wait while there are none.
     Named(String),
@@ -51,7 +51,7 @@ pub enum Group {
 }
 
 /// Where a publisher sends.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Target {
     /// Every group of a destination.
     #[non_exhaustive]

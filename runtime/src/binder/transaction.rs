@@ -24,6 +24,8 @@ pub enum Aborted {
         /// The cause.
         error: BinderError,
     },
+    /// Nothing took effect, and the same transaction may pass later.
+    Postponed(BinderError),
     /// It may or may not have taken effect. This ends the subscription.
     Failed(BinderError),
 }

@@ -31,7 +31,9 @@ enum Stage {
     #[default]
     Steady,
     Draining(Pin<Box<Sleep>>),
-    /// The last settlements are on their way.
+    /// The ledger has their last settlements.
+    Dropped,
+    /// Those are on their way to the broker.
     Settling,
 }
 
@@ -60,6 +62,14 @@ impl Handover {
         match &mut self.stage {
             Stage::Draining(deadline) => deadline.await,
             _ => pending().await,
+        }
+    }
+
+    /// The subscription is being given all that the ledger has settled.
+    #[inline]
+    pub(super) fn note_settlements(&mut self) {
+        if matches!(self.stage, Stage::Dropped) {
+            self.stage = Stage::Settling;
         }
     }
 
@@ -124,10 +134,10 @@ impl Pump {
         for span in self.ledger.forget(is_revoked) {
             self.transactions.roll_back(span);
         }
-        self.handover.stage = Stage::Settling;
+        self.handover.stage = Stage::Dropped;
     }
 
-    /// Call this only when the subscription has every settlement.
+    /// Call this only between transactions.
     #[inline]
     pub(super) fn release_revoked(&mut self) {
         let Handover { stage: stage @ Stage::Settling, revoked, recalls, .. } = &mut self.handover

@@ -145,6 +145,11 @@ impl Pump {
     }
 
     fn settle(&mut self) {
+        if self.transactions.is_busy() {
+            return;
+        }
+        self.release_revoked();
+        self.handover.note_settlements();
         if self.shared.is_transactional() {
             self.begin_transaction();
         } else {

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// However the back-off is set, nothing goes round in a hot loop.
-pub(super) const MIN_WAIT: Duration = Duration::from_millis(10);
+const MIN_WAIT: Duration = Duration::from_millis(10);
 
 /// The timer wheel takes no more than about two years.
 const MAX_WAIT: Duration = Duration::from_secs(365 * 86_400);
@@ -51,10 +51,10 @@ impl Recovery {
             condition: shared.parts.monitor.condition(shared.name()),
         }
     }
+}
 
-    pub(super) fn note_refusal(&self, error: &BinderError) {
-        self.condition.set(format_args!("cannot dead-letter, so the message is held: {error}"));
-    }
+pub(super) fn refusal(error: &BinderError) -> String {
+    format!("cannot dead-letter, so the message is held: {error}")
 }
 
 impl Pump {
@@ -179,7 +179,7 @@ impl Pump {
                 Some(Disposition::Ack)
             }
             Outcome::Refused(error) if !hands_back => {
-                self.recovery.note_refusal(&error);
+                self.recovery.condition.set(refusal(&error));
                 let Some((_, refusals)) = self.recovery.unconfirmed.get_mut(&seq) else { return };
                 *refusals = refusals.saturating_add(1);
                 let refusals = *refusals;

@@ -4,18 +4,23 @@
 //! settles it. So a transaction holds whole prefixes of lanes, as many as finished during the last
 //! one, and no failed attempt or slow handler keeps one open.
 
-use std::{collections::BTreeMap, future::pending};
+use std::{collections::BTreeMap, fmt::Display, future::pending, time::Duration};
 
 use foldhash::HashMap;
 use futures_util::{FutureExt, future::BoxFuture};
+use tokio::time::sleep;
 
-use super::{Seq, Span, dead_letter, pump::Pump, recovery::MIN_WAIT};
+use super::{Seq, Span, dead_letter, pump::Pump, recovery::refusal};
 use crate::{
     binder::{Aborted, BinderError, Envelope, ErrorKind, Settlement, Target, Transaction},
-    config::Recoverer,
+    config::{BackOff, Recoverer},
     function::Failure,
     output::{Joined, Route},
 };
+
+const WAITS: BackOff =
+    BackOff { initial: Duration::from_millis(50), multiplier: 2.0, max: Duration::from_secs(2) };
+const LAST_TRY: u32 = 5;
 
 #[derive(Default)]
 pub(super) struct Transactions {
@@ -37,8 +42,8 @@ struct Current {
     staged: Vec<Staged>,
     /// As in [`Transaction::sends`]: the route, and for each message an index into `staged`.
     senders: Vec<(Option<Route>, Vec<usize>)>,
-    /// How often its dead letters were refused.
-    refusals: u32,
+    /// How often it was postponed.
+    failures: u32,
     /// A commit, or with `None` for its result, the wait before another.
     step: BoxFuture<'static, Option<Result<(), Aborted>>>,
 }
@@ -85,11 +90,8 @@ impl Pump {
         self.transactions.staged.entry(seq).or_insert_with(first).sends.push((route, envelope));
     }
 
-    /// Commits whatever has finished, unless a transaction is under way.
+    /// Commits whatever has finished. Requires that no transaction is under way.
     pub(super) fn begin_transaction(&mut self) {
-        if self.transactions.is_busy() {
-            return;
-        }
         let (settlements, base) = (self.ledger.take_settlements(), self.ledger.base());
         let mut staged = Vec::new();
         for Settlement { deliveries, .. } in &settlements {
@@ -101,16 +103,20 @@ impl Pump {
         }
     }
 
-    fn commit(&mut self, settlements: Vec<Settlement>, staged: Vec<Staged>, refusals: u32) {
-        let (mut sends, mut senders, mut places) = (Vec::new(), Vec::new(), HashMap::default());
+    fn commit(&mut self, settlements: Vec<Settlement>, staged: Vec<Staged>, failures: u32) {
+        let dead_letters = Target::DeadLetters(self.shared.parts.source.clone());
+        let (mut sends, mut senders) = (Vec::new(), Vec::new());
+        // A destination that is not a binding can have had several routes.
+        let (mut by_route, mut by_target) = (HashMap::default(), HashMap::default());
         for (sender, Staged { sends: own, .. }) in staged.iter().enumerate() {
             for (route, envelope) in own {
-                let place = *places.entry(route.as_ref().map(Route::id)).or_insert_with(|| {
-                    let target = route.as_ref().map(Route::target).cloned();
-                    let dead_letters = || Target::DeadLetters(self.shared.parts.source.clone());
-                    sends.push((target.unwrap_or_else(dead_letters), Vec::new()));
-                    senders.push((route.clone(), Vec::new()));
-                    sends.len() - 1
+                let place = *by_route.entry(route.as_ref().map(Route::id)).or_insert_with(|| {
+                    let target = route.as_ref().map_or(&dead_letters, Route::target);
+                    *by_target.entry(target).or_insert_with(|| {
+                        sends.push((target.clone(), Vec::new()));
+                        senders.push((route.clone(), Vec::new()));
+                        sends.len() - 1
+                    })
                 });
                 sends[place].1.push(envelope.clone());
                 senders[place].1.push(sender);
@@ -118,7 +124,7 @@ impl Pump {
         }
         let commit = self.intake.transact(Transaction { settlements: settlements.clone(), sends });
         let step = commit.map(Some).boxed();
-        self.transactions.current = Some(Current { settlements, staged, senders, refusals, step });
+        self.transactions.current = Some(Current { settlements, staged, senders, failures, step });
     }
 
     pub(super) fn on_transaction(&mut self, result: Option<Result<(), Aborted>>) {
@@ -126,15 +132,19 @@ impl Pump {
         match result {
             Some(Ok(())) => return self.on_commit(current),
             Some(Err(Aborted::Failed(error))) => return self.resubscribe(error),
+            Some(Err(Aborted::Postponed(error))) => {
+                return self
+                    .postpone(current, format_args!("cannot commit, and will try again: {error}"));
+            }
             Some(Err(Aborted::Refused { target, message, error })) => {
                 let (Some(_), senders) = &current.senders[target] else {
-                    return self.hold(current, &error);
+                    return self.postpone(current, refusal(&error));
                 };
                 self.recover_staged(&mut current.staged[senders[message]], &error);
             }
             None => {}
         }
-        self.commit(current.settlements, current.staged, current.refusals);
+        self.commit(current.settlements, current.staged, current.failures);
     }
 
     fn on_commit(&mut self, Current { staged, senders, .. }: Current) {
@@ -165,17 +175,14 @@ impl Pump {
         self.shared.log_failure(&staged.input, &fate, &failure);
     }
 
-    /// A dead letter was refused. That is tried again, unless the lanes are wanted elsewhere.
-    fn hold(&mut self, mut current: Current, error: &BinderError) {
-        self.recovery.note_refusal(error);
-        if self.handover.is_under_way() {
-            return self.resubscribe(BinderError::new(ErrorKind::Transient, error));
+    /// Tries again after a wait, though not for long if the lanes are being given up.
+    fn postpone(&mut self, mut current: Current, why: impl Display) {
+        self.recovery.condition.set(&why);
+        current.failures = current.failures.saturating_add(1);
+        if self.handover.is_under_way() && current.failures > LAST_TRY {
+            return self.resubscribe(BinderError::new(ErrorKind::Transient, why));
         }
-        current.refusals = current.refusals.saturating_add(1);
-        let wait = self.shared.parts.plan.back_off.after(current.refusals).max(MIN_WAIT);
-        let stop = self.shared.stop.clone();
-        current.step =
-            stop.run_until_cancelled_owned(tokio::time::sleep(wait)).map(|_| None).boxed();
+        current.step = sleep(WAITS.after(current.failures)).map(|()| None).boxed();
         self.transactions.current = Some(current);
     }
 

@@ -341,7 +341,7 @@ impl Worker {
         let polled = if self.shared.is_transactional() {
             if is_first {
                 // What an earlier attempt sent is dropped.
-                self.call.replace(Call::new(&self.shared.parts.link)).map(Call::end);
+                self.call = Some(Call::new(&self.shared.parts.link));
             }
             Call::within(self.call.clone(), || invoker.poll_call(task, &cx, &mut self.outbox))
         } else {

@@ -138,6 +138,16 @@ impl<'a> Parser<'a> {
             }
             ("toString", Receiver::Value(node)) => call(Method::ToString, node),
             ("hashCode", Receiver::Value(node)) => call(Method::HashCode, node),
+            ("getBytes", Receiver::Value(node)) => {
+                let argument = self.rest;
+                if self
+                    .literal()?
+                    .is_some_and(|charset| !charset.to_string().eq_ignore_ascii_case("UTF-8"))
+                {
+                    return self.fail(argument, "the charset can only be UTF-8");
+                }
+                call(Method::Bytes, node)
+            }
             (_, receiver) => {
                 let mut property = name.strip_prefix("get").unwrap_or_default().chars();
                 let Some(first) = property.next().filter(|first| first.is_uppercase()) else {

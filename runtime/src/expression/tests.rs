@@ -24,6 +24,7 @@ fn springs_forms_have_springs_values() {
         ("payload.id", 42.into()),
         ("payload.big", 5_000_000_000i64.into()),
         ("payload.to.city", "Oslo".into()),
+        ("payload.to.city.getBytes('UTF-8')", b"Oslo".to_vec().into()),
         ("payload['to'].city.bytes", b"Oslo".to_vec().into()),
         ("payload.lines[1]", 4.into()),
         ("payload.lines[2]", HeaderValue::Null),

@@ -19,8 +19,7 @@ pub(crate) struct Call(Arc<Sends>);
 
 struct Sends {
     link: Arc<Link>,
-    /// `None` once the call has ended.
-    joined: Mutex<Option<Vec<Joined>>>,
+    joined: Mutex<Vec<Joined>>,
 }
 
 /// A message, and the output that it is for.
@@ -35,7 +34,7 @@ pub(crate) struct Route(Arc<Shared>);
 
 impl Call {
     pub(crate) fn new(link: &Arc<Link>) -> Self {
-        Self(Arc::new(Sends { link: link.clone(), joined: Mutex::new(Some(Vec::new())) }))
+        Self(Arc::new(Sends { link: link.clone(), joined: Mutex::default() }))
     }
 
     /// The call that the running code is a part of.
@@ -48,9 +47,9 @@ impl Call {
         CALL.sync_scope(call, code)
     }
 
-    /// What it sent. Later sends are published on their own.
+    /// What it sent. What a call that timed out sends later is dropped.
     pub(crate) fn end(self) -> Vec<Joined> {
-        self.0.joined.lock().take().unwrap_or_default()
+        std::mem::take(&mut self.0.joined.lock())
     }
 }
 
@@ -68,7 +67,8 @@ impl Output {
             let route = self.route_on(&call.link)?;
             let joined =
                 |envelope: &Envelope| Joined { route: route.clone(), envelope: envelope.clone() };
-            call.joined.lock().as_mut().map(|sends| sends.extend(batch.iter().map(joined)))
+            call.joined.lock().extend(batch.iter().map(joined));
+            Some(())
         };
         self.0.link.capabilities.transactional && join().is_some()
     }

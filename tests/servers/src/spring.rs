@@ -16,10 +16,14 @@ pub fn build() -> Result<()> {
     .map(drop)
 }
 
-/// Runs the app that [`build`] has built on a configuration file, with options for the JVM.
-pub fn command(configuration: &Path, options: &[&str]) -> Command {
+/// Runs the app that [`build`] has built for `rabbit` or `kafka` on a configuration file, with
+/// options for the JVM.
+pub fn command(broker: &str, configuration: &Path, options: &[&str]) -> Command {
     let mut java = Command::new("java");
-    java.args(["-Xmx512m"]).args(options).arg("-jar").arg(target("spring/app.jar"));
+    java.args(["-Xmx512m"])
+        .args(options)
+        .arg("-jar")
+        .arg(target(&format!("spring/app-{broker}.jar")));
     java.arg(format!("--spring.config.additional-location=file:{}", configuration.display()));
     java
 }

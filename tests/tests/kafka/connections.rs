@@ -52,6 +52,7 @@ async fn tls_takes_pkcs12_stores_or_pem_and_trusts_nobody_else() {
 
     let [ca, chain, key] = ["ca.pem", "client.pem", "client.key"]
         .map(|file| std::fs::read_to_string(kafka.folder.join(file)).unwrap());
+    let key = key.replace('\n', " ");
     let inline = format!(
         "trust-store-type: PEM, trust-store-certificates: {ca:?}, key-store-certificate-chain: {chain:?}, key-store-key: {key:?}"
     );

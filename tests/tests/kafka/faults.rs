@@ -10,7 +10,7 @@ struct OnKafka {
     /// Only a test that kills the broker has its own.
     node: Option<KafkaNode>,
     /// Under `kafka.binder`, for the app alone.
-    settings: &'static str,
+    settings: String,
 }
 
 impl Site for OnKafka {
@@ -31,7 +31,7 @@ impl Site for OnKafka {
   binder.min-partition-count: 4
   default.producer.message-key-expression: payload.key";
         // The proxy's port is the app's.
-        let own = if port == self.port() { "" } else { self.settings };
+        let own = if port == self.port() { "" } else { &self.settings };
         format!("{}{common}\n---\nstreambind.kafka.binder: {{ {own} }}", cluster::yaml(port))
     }
 
@@ -74,10 +74,10 @@ const EXACTLY_ONCE: &str = "consumer-properties.session.timeout.ms: 3000, health
   transaction: { transaction-id-prefix: $tx-, producer.configuration.transaction.timeout.ms: 3000 }";
 const COOPERATIVE: &str = "consumer-properties.partition.assignment.strategy: org.apache.kafka.clients.consumer.CooperativeStickyAssignor";
 
-async fn survives(fault: Fault, settings: &'static str) -> streambind_tests::Report {
+async fn survives(fault: Fault, settings: &str) -> streambind_tests::Report {
     let node = (fault == Fault::BrokerKilled).then(|| KafkaNode::start(KafkaNode::QUICK).unwrap());
     let cluster = node.as_ref().map_or_else(Cluster::new, |node| Cluster::on(node.kafka.clone()));
-    let mut site = OnKafka { cluster, node, settings };
+    let mut site = OnKafka { cluster, node, settings: settings.into() };
     let report =
         streambind_tests::run(&mut site, fault, env!("CARGO_BIN_EXE_relay").as_ref()).await;
     assert_eq!((report.lost, report.unexpected), (0, 0), "{report:?}");
@@ -119,5 +119,6 @@ handles_each_once_and_in_order! {
     cooperative_instances_that_join_and_leave_repeat_nothing: InstanceReplaced COOPERATIVE,
     with_transactions_a_killed_app_repeats_nothing: AppKilled EXACTLY_ONCE,
     with_transactions_a_killed_instance_repeats_nothing: InstanceKilled EXACTLY_ONCE,
+    with_transactions_cooperative_instances_repeat_nothing: InstanceReplaced &format!("{COOPERATIVE}, transaction.transaction-id-prefix: $tx-"),
     with_transactions_a_reset_link_repeats_nothing: LinkReset EXACTLY_ONCE,
 }

@@ -116,6 +116,15 @@ async fn start_offset_counts_for_a_new_group_and_with_reset_offsets_for_any() {
 }
 
 #[tokio::test]
+async fn a_group_that_starts_at_the_latest_record_has_an_offset_before_its_first_delivery() {
+    let cluster = Cluster::new();
+    cluster.create("$in", 1, &[]).await;
+    cluster.produce("$in", 0, None, Some(b"0"), &[]).await;
+    let _app = cluster.watch("@c: { start-offset: latest, destination-is-pattern: true }").await;
+    eventually("an offset", async || cluster.committed("$g", "$in") == [(0, 1)].into()).await;
+}
+
+#[tokio::test]
 async fn a_topic_that_is_made_anew_is_read_from_its_start() {
     let cluster = Cluster::new();
     // It hears nothing until the new topic is longer than the old.

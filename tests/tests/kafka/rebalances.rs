@@ -86,7 +86,7 @@ async fn a_handler_that_outlasts_a_revocation_stalls_no_one_and_commits_nothing(
 
     gates[0].send_replace(true);
     first.shutdown().await.unwrap();
-    assert_eq!(cluster.committed("$g", "$in"), [(0, 0)].into());
+    assert_eq!(cluster.committed("$g", "$in"), [].into());
     gates[1].send_replace(true);
     eventually("the successor's commit", async || {
         cluster.committed("$g", "$in") == [(0, 2)].into()

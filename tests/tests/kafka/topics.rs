@@ -102,7 +102,7 @@ async fn a_pattern_reads_whole_names_finds_new_topics_and_skips_its_own_dead_let
         cluster.create(topic, 1, &[]).await;
         cluster.produce(topic, 0, None, Some(topic.as_bytes()), &[]).await;
     }
-    let settings = r"bindings.f-in-0.destination: '$in\d', @c: { destination-is-pattern: true, dlq-name: $in9, configuration.metadata.max.age.ms: 200 }";
+    let settings = r"bindings.f-in-0.destination: '$in[\d\-]\w?', @c: { destination-is-pattern: true, dlq-name: $in9, configuration.metadata.max.age.ms: 200 }";
     let (_app, seen) = cluster.watch(settings).await;
     assert_eq!(texts(&seen, 1).await, ["$in1"]);
     cluster.create("$in2", 1, &[]).await;

@@ -1,5 +1,6 @@
 //! What joins a transaction. `faults` shows that each takes effect once.
 
+use rdkafka::Message as _;
 use streambind::prelude::*;
 
 use crate::cluster::*;
@@ -36,6 +37,15 @@ async fn a_handlers_sends_commit_with_its_input_and_a_failed_attempts_do_not() {
 }
 
 #[tokio::test]
+async fn keys_are_written_with_the_transactional_producers_serializer() {
+    let cluster = Cluster::new();
+    let keys = "@p.message-key-expression: payload, kafka.binder.transaction.producer.configuration.key.serializer: org.apache.kafka.common.serialization.LongSerializer";
+    let app = cluster.start(relay, &format!("{TRANSACTIONS}, {keys}")).await;
+    cluster.send(&app, [42]).await;
+    assert_eq!(cluster.read("$out", 1).await[0].key().unwrap(), 42i64.to_be_bytes());
+}
+
+#[tokio::test]
 async fn a_blocking_handlers_sends_join_too() {
     let cluster = Cluster::new();
     let app = cluster.start(sends_while_blocking, TRANSACTIONS).await;
@@ -50,7 +60,7 @@ async fn many_records_share_a_transaction_also_with_static_assignment() {
         cluster.start(relay, &format!("{TRANSACTIONS}, @c.auto-rebalance-enabled: false")).await;
     cluster.send(&app, 0..10_000).await;
     // Each transaction takes an offset for its end.
-    let marks = rdkafka::Message::offset(&cluster.read("$out", 10_000).await[9999]) - 9999;
+    let marks = cluster.read("$out", 10_000).await[9999].offset() - 9999;
     assert!(marks < 1000, "{marks} transactions");
 }
 
@@ -64,4 +74,5 @@ async fn an_output_that_is_refused_sends_its_input_alone_to_the_dead_letters() {
     let outputs = cluster.values("$out", 52).await;
     assert!(outputs.iter().map(|text| text.len() as u32).eq(sizes().filter(|size| *size < 5000)));
     assert_eq!(cluster.values("error.$in.$g", 2).await, ["6000", "2000000"]);
+    assert_eq!(app.metrics("f-in-0").unwrap().received, 54);
 }

@@ -10,7 +10,7 @@ use crate::{host::*, support::fleet::*};
 /// The functions to bind, and what is under `spring.cloud.stream`.
 fn yaml(host: &Host, definition: &str, stream: &str) -> String {
     format!(
-        "{}spring.cloud.function.definition: '{definition}'\nspring.cloud.stream:\n  default-binder: rabbit{stream}\n",
+        "{}spring.cloud.function.definition: '{definition}'\nspring.cloud.stream:{stream}\n",
         host.yaml(host.rabbit.port)
     )
 }

@@ -1,16 +1,19 @@
 //! Runs each subject as its own process, in alternating rounds.
 
+mod kafka;
 mod memory;
 mod programs;
 mod rabbit;
 mod report;
 mod spring;
+mod staying;
 mod targets;
 
 use anyhow::{Result, ensure};
 use harness::{Entry, Sample};
 
-const GROUPS: [&str; 2] = ["memory", "rabbit"];
+const GROUPS: [&str; 3] = ["memory", "rabbit", "kafka"];
+const ROUNDS: usize = 5;
 const ROUND_SECONDS: f64 = 1.4;
 
 /// Runs one entry.
@@ -37,8 +40,11 @@ pub(crate) fn run(selection: &str) -> Result<()> {
     );
     let mut missed = 0;
     for group in GROUPS.into_iter().filter(|group| wanted.is_empty() || wanted == *group) {
-        let (mut contenders, rounds) =
-            if group == "memory" { (memory::contenders()?, 5) } else { (rabbit::contenders()?, 3) };
+        let mut contenders = match group {
+            "memory" => memory::contenders(),
+            "rabbit" => rabbit::contenders(),
+            _ => kafka::contenders(),
+        }?;
         contenders.retain(|contender| contender.entry.scenario.starts_with(selection));
         ensure!(!contenders.is_empty(), "there is no scenario `{selection}`");
         let mut rows = Vec::new();
@@ -48,10 +54,8 @@ pub(crate) fn run(selection: &str) -> Result<()> {
             let field = contenders
                 .extract_if(.., |contender| contender.entry.scenario == scenario)
                 .collect();
-            let scenario_rows: Vec<_> = race(field, rounds)?
-                .iter()
-                .map(|c| report::Row::new(&c.entry, &c.samples))
-                .collect();
+            let scenario_rows: Vec<_> =
+                race(field)?.iter().map(|c| report::Row::new(&c.entry, &c.samples)).collect();
             report::print(&scenario_rows);
             missed += targets::check(&scenario_rows);
             rows.extend(scenario_rows);
@@ -63,14 +67,14 @@ pub(crate) fn run(selection: &str) -> Result<()> {
 }
 
 /// Measures one scenario.
-fn race(mut field: Vec<Contender>, rounds: usize) -> Result<Vec<Contender>> {
+fn race(mut field: Vec<Contender>) -> Result<Vec<Contender>> {
     let scenario = field[0].entry.scenario.clone();
     eprintln!("measuring {scenario}");
     let is_a_rate = !scenario.contains("latency") && !scenario.contains("footprint");
     if is_a_rate {
         field = qualify(field)?;
     }
-    for _ in 0..if is_a_rate { rounds } else { 3 } {
+    for _ in 0..if is_a_rate { ROUNDS } else { 3 } {
         for contender in &mut field {
             let mut sample = contender.subject.measure(contender.count)?;
             while is_a_rate && (contender.count as f64) < sample.msgs_per_s {
@@ -93,6 +97,8 @@ fn qualify(field: Vec<Contender>) -> Result<Vec<Contender>> {
             contender.count =
                 (contender.subject.measure(before)?.msgs_per_s * ROUND_SECONDS).max(100.0) as u64;
             if round > 0 && contender.count < before + before / 10 {
+                // One bad round must not cost a subject its best tuning.
+                contender.count = contender.count.max(before);
                 break;
             }
         }

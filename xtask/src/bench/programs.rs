@@ -8,10 +8,11 @@ use servers::shell::{cargo, output, run, target};
 
 /// streambind, the limit and `peers`, each with cargo's default release profile.
 pub(super) fn build(group: &str, peers: &[&str], features: &str) -> Result<Vec<PathBuf>> {
-    let mut programs = Vec::new();
-    for (package, folder, features, subjects) in
-        [("subjects", "", features, &["streambind", "limit"][..]), ("peers", "peers", "", peers)]
-    {
+    let (mut programs, of_peers) = (Vec::new(), if group == "kafka" { group } else { "" });
+    for (package, folder, features, subjects) in [
+        ("subjects", "", features, &["streambind", "limit"][..]),
+        ("peers", "peers", of_peers, peers),
+    ] {
         let mut build = cargo();
         build.args(["build", "--release", "--locked", "--features", features, "--manifest-path"]);
         build.arg(format!("benches/{package}/Cargo.toml")).arg("--target-dir").arg(target(folder));

@@ -37,41 +37,106 @@ const IDLE_INPUT: &str =
 const FAST: &[&str] = &["-XX:+UseParallelGC", "-Xms512m"];
 const SMALL: &[&str] = &["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xmx48m", "-Xss256k"];
 
-pub(super) fn entries() -> Result<Vec<(Entry, Command)>> {
-    spring::build()?;
-    let mut all = Vec::new();
-    let mut add =
-        |scenario: &str, definition: &str, tuning: Option<&str>, settings: &[&str]| -> Result<()> {
-            let file = target(&format!("spring/bench-{}.yml", all.len()));
-            let definition = format!("spring.cloud.function.definition: '{definition}'");
-            fs::write(&file, [&[BASE, &definition], settings].concat().join("\n---\n"))?;
-            let options =
-                tuning.map_or(&[][..], |_| if scenario == "footprint" { SMALL } else { FAST });
-            let entry = Entry {
-                scenario: format!("rabbit/{scenario}"),
-                subject: "spring".into(),
-                tuning: tuning.map(Into::into),
-                ordered: !settings.contains(&CONCURRENT),
-            };
-            all.push((entry, spring::command(&file, options)));
-            Ok(())
+const KAFKA: &str = "
+spring.cloud.stream:
+  default-binder: kafka
+  bindings: { in: { destination: '${BENCH_IN}', group: '${BENCH_IN}' }, out.destination: '${BENCH_OUT}' }
+spring.kafka.bootstrap-servers: ${BENCH_BROKER}
+";
+
+/// Without it, an input is committed before its output is safe.
+const SYNC: &str =
+    "{ bench.confirms: sync, spring.cloud.stream.kafka.bindings.out.producer.sync: true }";
+
+const REPORTS: &str = "
+bench.confirms: reports
+spring.cloud.stream.kafka.bindings.out.producer: { record-metadata-channel: reports, buffer-size: 1000000, batch-timeout: 1 }
+";
+
+const POLLS: &str =
+    "spring.cloud.stream.kafka.bindings.in.consumer.configuration.max.poll.records: 10000";
+const BATCH_MODE: &str = "spring.cloud.stream.bindings.in.consumer.batch-mode: true";
+const LINGER: &str = "spring.cloud.stream.kafka.bindings.out.producer.batch-timeout: 1";
+
+/// One broker's entries.
+struct Entries(&'static str, Vec<(Entry, Command)>);
+
+impl Entries {
+    fn add(
+        &mut self,
+        scenario: &str,
+        definition: &str,
+        tuning: Option<&str>,
+        settings: &[&str],
+    ) -> Result<()> {
+        let Self(broker, all) = self;
+        let file = target(&format!("spring/bench-{broker}-{}.yml", all.len()));
+        let definition = format!("spring.cloud.function.definition: '{definition}'");
+        let own = if *broker == "kafka" { KAFKA } else { "{}" };
+        fs::write(&file, [&[BASE, own, &definition], settings].concat().join("\n---\n"))?;
+        let options =
+            tuning.map_or(&[][..], |_| if scenario == "footprint" { SMALL } else { FAST });
+        let entry = Entry {
+            scenario: format!("{broker}/{scenario}"),
+            subject: "spring".into(),
+            tuning: tuning.map(Into::into),
+            ordered: !settings.contains(&CONCURRENT),
         };
-    add("consume", "count", None, &[])?;
-    add("consume", "count", Some("prefetch 1000, 250 to an ack"), &[WIDE])?;
-    add("consume", "countBatch", Some("batches of 500"), &[BATCHES])?;
-    add("process", "price", None, &[TRANSACTED])?;
-    add("process", "priceConfirmed", Some("confirms, concurrency 64"), &[CONFIRMS, CONCURRENT])?;
-    add("process", "priceBatch", Some("confirms, batches of 500"), &[CONFIRMS, BATCHES])?;
-    add(
+        all.push((entry, spring::command(broker, &file, options)));
+        Ok(())
+    }
+}
+
+pub(super) fn on_kafka() -> Result<Vec<(Entry, Command)>> {
+    spring::build()?;
+    let mut all = Entries("kafka", Vec::new());
+    all.add("consume", "count", None, &[])?;
+    all.add("consume", "count", Some("10,000 to a poll"), &[POLLS])?;
+    all.add("consume", "countBatch", Some("batches of 10,000"), &[POLLS, BATCH_MODE])?;
+    all.add("process", "price", None, &[SYNC])?;
+    all.add("process", "priceBatch", Some("batches of 10,000"), &[POLLS, BATCH_MODE, REPORTS])?;
+    all.add("send", "", None, &[SYNC, "bench.senders: 64"])?;
+    all.add("send", "", Some("a larger heap"), &[SYNC, "bench.senders: 64"])?;
+    all.add("send", "", Some("linger 1 ms"), &[SYNC, LINGER, "bench.senders: 64"])?;
+    all.add("send-all", "", None, &[SYNC, "bench.senders: 1"])?;
+    all.add(
+        "send-all",
+        "",
+        Some("10,000 in flight"),
+        &[REPORTS, "bench: { senders: 1, window: 10000 }"],
+    )?;
+    Ok(all.1)
+}
+
+pub(super) fn on_rabbit() -> Result<Vec<(Entry, Command)>> {
+    spring::build()?;
+    let mut all = Entries("rabbit", Vec::new());
+    all.add("consume", "count", None, &[])?;
+    all.add("consume", "count", Some("prefetch 1000, 250 to an ack"), &[WIDE])?;
+    all.add("consume", "countBatch", Some("batches of 500"), &[BATCHES])?;
+    all.add("process", "price", None, &[TRANSACTED])?;
+    all.add(
+        "process",
+        "priceConfirmed",
+        Some("confirms, concurrency 64"),
+        &[CONFIRMS, CONCURRENT],
+    )?;
+    all.add("process", "priceBatch", Some("confirms, batches of 500"), &[CONFIRMS, BATCHES])?;
+    all.add(
         "send",
         "",
         None,
         &[CONFIRMS, "{ bench.senders: 64, spring.rabbitmq.cache.channel.size: 25 }"],
     )?;
-    add("send", "", Some("200 cached channels"), &[CONFIRMS, "bench.senders: 64"])?;
-    add("send-all", "", None, &[CONFIRMS, "bench.senders: 1"])?;
-    add("send-all", "", Some("100 in flight"), &[CONFIRMS, "bench: { senders: 1, window: 100 }"])?;
-    add("footprint", "price;count", None, &[IDLE_INPUT])?;
-    add("footprint", "price;count", Some("small heap, no optimising compiler"), &[IDLE_INPUT])?;
-    Ok(all)
+    all.add("send", "", Some("200 cached channels"), &[CONFIRMS, "bench.senders: 64"])?;
+    all.add("send-all", "", None, &[CONFIRMS, "bench.senders: 1"])?;
+    all.add(
+        "send-all",
+        "",
+        Some("100 in flight"),
+        &[CONFIRMS, "bench: { senders: 1, window: 100 }"],
+    )?;
+    all.add("footprint", "price;count", None, &[IDLE_INPUT])?;
+    all.add("footprint", "price;count", Some("small heap, no optimising compiler"), &[IDLE_INPUT])?;
+    Ok(all.1)
 }

@@ -8,8 +8,8 @@ use streambind_runtime::binder::{
     settings,
 };
 
-use super::{Client, side};
-use crate::wire::HeaderPatterns;
+use super::{BinderKeys, Client, side};
+use crate::wire::{Format, HeaderPatterns};
 
 settings! {
     /// Under a binding's `consumer`.
@@ -203,6 +203,7 @@ impl Consumer {
             dead_letters.topic.properties.entry(key.into()).or_insert(value.into());
         }
         let (client, topic) = (Client::consumer(settings, &section), TopicSpec::read(&section));
+        dead_letters.client.borrow_access(&client);
         Self { keys, client, topic, dead_letters: dead_letters.into() }
     }
 }
@@ -223,13 +224,25 @@ pub(crate) struct Producer {
 impl Producer {
     pub(crate) fn read(settings: &Section<'_>, binding: &str) -> Self {
         let common = settings.binding(binding).at("producer");
-        Self {
+        let mut producer = Self {
             has_headers: has_headers(&common),
             is_native: common.get_or("use-native-encoding", "false"),
             partition_count: common.get_or::<Count>("partition-count", "1").0 as u32,
             follows_partitions: common.get_or("dynamic-partition-updates-enabled", "false"),
             ..Self::from(settings, &side(settings, binding, "producer"))
+        };
+        // With transactions, Spring takes the serializers from there.
+        if BinderKeys::transaction_id_prefix(settings).is_some() {
+            let (own, shared) = (&mut producer.client, Client::transactional(settings));
+            for (format, shared) in [(&mut own.key, shared.key), (&mut own.value, shared.value)] {
+                *format = if shared == Format::default() { *format } else { shared };
+            }
         }
+        if producer.is_native && producer.client.value == Format::Json {
+            let message = "writes no `__TypeId__`; if a Java reader needs one, set that header";
+            common.warn("use-native-encoding", message);
+        }
+        producer
     }
 
     fn from(settings: &Section<'_>, section: &Section<'_>) -> Self {

@@ -12,8 +12,10 @@ use super::{
 };
 use crate::wire::Format;
 
+const USUAL_SERVERS: (&str, &str) = ("bootstrap.servers", "localhost:9092");
+
 const EVERY_CLIENT: [(&str, &str); 5] = [
-    ("bootstrap.servers", "localhost:9092"),
+    USUAL_SERVERS,
     ("client.id", "streambind"),
     ("enable.metrics.push", "false"),
     ("reconnect.backoff.max.ms", "1000"),
@@ -67,13 +69,10 @@ impl Client {
         {
             level.fail("with transactions, this could handle a record twice; use `read_committed`");
         }
-        let mut client = Self::translate(settings, given, Role::Consumer).or(&CONSUMER);
-        // librdkafka insists on this, and the binder polls however slow the handler is.
-        let session = client.number("session.timeout.ms").unwrap_or(45_000);
-        if client.number("max.poll.interval.ms").is_some_and(|interval| interval < session) {
-            client = client.with("max.poll.interval.ms", session);
-        }
-        client
+        let client = Self::translate(settings, given, Role::Consumer).or(&CONSUMER);
+        // The binder polls however slow the handler is, so the interval changes little.
+        let client = client.raise("max.poll.interval.ms", "session.timeout.ms", 45_000);
+        client.raise("fetch.max.bytes", "message.max.bytes", 1_000_000)
     }
 
     pub(super) fn producer(settings: &Section<'_>, own: &Section<'_>) -> Self {
@@ -114,7 +113,9 @@ impl Client {
             .properties
             .retain(|name, _| !matches!(&**name, "message.timeout.ms" | "socket.timeout.ms"));
         // A killed instance's open transaction holds up every reader for this long.
-        client.or(&[("transaction.timeout.ms", "10000")]).with_room_for_dead_letters()
+        client
+            .or(&[("transaction.timeout.ms", "10000"), ("batch.size", "1000000")])
+            .with_room_for_dead_letters()
     }
 
     /// A dead letter is larger than its original, which may also have come compressed.
@@ -138,7 +139,33 @@ impl Client {
         let leaves_creation = !settings.at("kafka.binder").read::<BinderKeys>().auto_create_topics;
         let creation =
             [("allow.auto.create.topics", if leaves_creation { "true" } else { "false" })];
-        Self { properties, key, value }.or(&EVERY_CLIENT).or(&creation)
+        Self { properties, key, value }.or(&EVERY_CLIENT).or(&creation).raise(
+            "reconnect.backoff.max.ms",
+            "reconnect.backoff.ms",
+            0,
+        )
+    }
+
+    /// Takes the address and the login that it lacks from `other`. A Spring service can give them
+    /// to its bindings alone, where the binder needs more clients than those.
+    pub(crate) fn borrow_access(&mut self, other: &Self) {
+        self.properties.retain(|name, value| (&**name, &**value) != USUAL_SERVERS);
+        let grants_access = |name: &str| {
+            ["bootstrap.", "sasl.", "security.", "ssl."].iter().any(|start| name.starts_with(start))
+        };
+        for (name, value) in other.properties.iter().filter(|(name, _)| grants_access(name)) {
+            self.properties.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+    }
+
+    /// Java has no objection to a `lower` that is above `upper`, and librdkafka has.
+    fn raise(self, upper: &str, lower: &str, default: u64) -> Self {
+        let floor = self.number(lower).unwrap_or(default);
+        if self.number(upper).is_some_and(|value| value < floor) {
+            self.with(upper, floor)
+        } else {
+            self
+        }
     }
 
     /// Sets each of `defaults` that is not set.

@@ -26,7 +26,6 @@ const HARMLESS: &[&str] = &[
     "spring.json.*",
     "ssl.*manager.algorithm",
     "ssl.*store.type",
-    "ssl.enabled.protocols",
     "ssl.key.password",
     "ssl.protocol",
     "ssl.provider",
@@ -48,6 +47,18 @@ const WEIGHTY: &[&str] =
 /// librdkafka has these names too, and means something else.
 const FALSE_FRIENDS: &[&str] = &["ssl.cipher.suites", "transactional.id"];
 
+/// Java takes more, which files use for "no limit".
+const CEILINGS: [(&str, u64); 8] = [
+    ("fetch.max.bytes", 2_000_000_000),
+    ("fetch.min.bytes", 100_000_000),
+    ("max.partition.fetch.bytes", 1_000_000_000),
+    ("max.poll.interval.ms", 86_400_000),
+    ("message.max.bytes", 1_000_000_000),
+    ("request.timeout.ms", 300_000),
+    ("session.timeout.ms", 3_600_000),
+    ("topic.metadata.refresh.interval.ms", 3_600_000),
+];
+
 /// librdkafka's properties for one of the Java client's. Reports one that has no counterpart.
 pub(super) fn translate(name: &str, given: &Given<'_>, role: Role) -> Vec<(String, String)> {
     let is_among = |patterns: &[&str]| patterns.iter().any(|pattern| matches(pattern, name));
@@ -56,6 +67,8 @@ pub(super) fn translate(name: &str, given: &Given<'_>, role: Role) -> Vec<(Strin
         ("ssl.endpoint.identification.algorithm", "") => (&[name], "none"),
         (_, "") | ("partitioner.ignore.keys", "false") => return Vec::new(),
         ("max.request.size", _) if role != Role::Producer => return Vec::new(),
+        // OpenSSL takes nothing older, and cannot be kept from taking this.
+        ("ssl.enabled.protocols", list) if list.contains("tlsv1.2") => return Vec::new(),
         _ if is_among(HARMLESS) => return Vec::new(),
         _ if is_among(RESERVED) => {
             if lower != "false" {
@@ -80,6 +93,11 @@ pub(super) fn translate(name: &str, given: &Given<'_>, role: Role) -> Vec<(Strin
         ("request.timeout.ms", _) => (&[name, "socket.timeout.ms"], value),
         _ => (&[name], value),
     };
+    let is_above = |(name, most): &&(&str, u64)| {
+        *name == names[0] && value.parse().is_ok_and(|n: u64| n > *most)
+    };
+    let value =
+        &CEILINGS.iter().find(is_above).map_or(value.to_owned(), |(_, most)| most.to_string());
     let refuse = || given.fail("is not supported, and is too important to ignore");
     match ClientConfig::new().set(names[0], value).create_native_config() {
         _ if is_among(FALSE_FRIENDS) => refuse(),

@@ -90,23 +90,20 @@ fn login(given: &mut Properties<'_>, is_used: bool, native: &mut BTreeMap<String
         return;
     }
     let mechanism = given.0.get("sasl.mechanism").or(given.0.get("sasl.mechanisms"));
-    if !mechanism.is_some_and(|given| given.value == "PLAIN" || given.value.starts_with("SCRAM-")) {
-        let message = "`sasl.mechanism` must be PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512";
-        mechanism.or(given.0.get("security.protocol")).inspect(|given| given.fail(message));
+    if let Some(other) =
+        mechanism.filter(|given| given.value != "PLAIN" && !given.value.starts_with("SCRAM-"))
+    {
+        other.fail("only PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512 are supported");
     }
     for (name, option) in options {
         let value = match &line {
-            Some(line) => jaas_option(&line.value, name),
+            Some(line) => jaas_option(&line.value, name).or_else(|| {
+                line.fail(format!("has no `{name}`"));
+                None
+            }),
             None => option.map(|given| given.value),
         };
-        let property = format!("sasl.{name}");
-        if value.is_none() && !given.0.contains_key(&property) {
-            let place = line.as_ref().or(given.0.get("security.protocol"));
-            place.inspect(|given| {
-                given.fail(format!("SASL needs a `{name}` in `sasl.jaas.config`"))
-            });
-        }
-        native.extend(value.map(|value| (property, value)));
+        native.extend(value.map(|value| (format!("sasl.{name}"), value)));
     }
 }
 

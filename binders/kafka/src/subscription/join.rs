@@ -3,6 +3,7 @@
 use rdkafka::{
     Offset, TopicPartitionList,
     consumer::{CommitMode, Consumer},
+    error::KafkaResult,
 };
 use streambind_runtime::binder::{BinderError, ErrorKind, Group, Source};
 
@@ -26,16 +27,20 @@ fn start_offset(plan: &Plan, source: &Source) -> Option<StartOffset> {
     })
 }
 
-pub(super) fn client(plan: &Plan, source: &Source) -> Client {
-    let consumer = plan.consumer(&source.binding);
-    let is_pattern = consumer.keys.destination_is_pattern;
-    let reset = match (start_offset(plan, source), &source.group) {
+fn auto_offset_reset(plan: &Plan, source: &Source) -> &'static str {
+    let is_pattern = plan.consumer(&source.binding).keys.destination_is_pattern;
+    match (start_offset(plan, source), &source.group) {
         // It starts from offsets that `begin` commits, so a partition without one is new.
         (Some(StartOffset::Latest), Group::Anonymous(_)) if !is_pattern => "earliest",
         (Some(StartOffset::Latest), _) => "latest",
         (Some(StartOffset::Earliest), _) => "earliest",
         (None, _) => "error",
-    };
+    }
+}
+
+pub(super) fn client(plan: &Plan, source: &Source) -> Client {
+    let (consumer, reset) = (plan.consumer(&source.binding), auto_offset_reset(plan, source));
+    let is_pattern = consumer.keys.destination_is_pattern;
     let client = consumer
         .client
         .clone()
@@ -70,7 +75,7 @@ pub(super) fn begin(
         };
         return consumer.subscribe(&[&posix(topic)]).map(|()| None).map_err(invalid);
     }
-    let count = existing_partitions(consumer.client(), topic, 1)?;
+    let count = existing_partitions(consumer.client(), topic, plan.keys.auto_create_topics.into())?;
     let mut own = all_partitions(topic, count);
     if !keys.auto_rebalance_enabled {
         let readers = source.readers;
@@ -80,18 +85,12 @@ pub(super) fn begin(
         own = indexes.map(|index| (topic.clone(), index as i32, Offset::Invalid)).collect();
     }
     if start_offset(plan, source) == Some(StartOffset::Latest) {
-        // "Latest" means now, and not whenever the group has agreed on its partitions.
-        let committed = consumer.committed_offsets(own.clone(), CALL_TIMEOUT).map_err(failed)?;
-        let new =
-            committed.to_topic_map().into_iter().filter(|(_, offset)| *offset == Offset::Invalid);
-        let new: TopicPartitionList = new.collect();
-        if new.count() > 0 {
-            let pinned = consumer
-                .commit(&resolve(consumer, &new, Offset::End).map_err(failed)?, CommitMode::Sync);
-            // A named group takes no commit from outside while it has members.
-            pinned.or_else(|error| {
-                if matches!(source.group, Group::Named(_)) { Ok(()) } else { Err(failed(error)) }
-            })?;
+        // "Latest" means now, and not whenever the group has agreed on its partitions. But a named
+        // group takes no commit from outside while it has members.
+        let pinned =
+            without_offsets(consumer, &own).and_then(|new| pin(consumer, &new, Offset::End));
+        if matches!(source.group, Group::Anonymous(_)) {
+            pinned.map_err(failed)?;
         }
     }
     if keys.auto_rebalance_enabled {
@@ -101,31 +100,69 @@ pub(super) fn begin(
     }
 }
 
-/// Applies `reset-offsets` to the partitions that this process has not had before.
-pub(super) fn reset(plan: &Plan, source: &Source, assigned: &TopicPartitionList) {
-    let edge = match start_offset(plan, source)
-        .filter(|_| plan.consumer(&source.binding).keys.reset_offsets)
-    {
-        Some(StartOffset::Earliest) => Offset::Beginning,
-        Some(StartOffset::Latest) => Offset::End,
-        None => return,
-    };
-    for mut partition in assigned.elements() {
-        if plan.resets.lock().insert((
-            source.binding.clone(),
-            partition.topic().into(),
-            partition.partition(),
-        )) {
-            let _ = partition.set_offset(edge);
-        }
+/// Commits where newly assigned partitions start, if that is not where they would start the next
+/// time: for `reset-offsets`, and where "latest" would move on past an unfinished record.
+pub(super) fn position(
+    plan: &Plan,
+    source: &Source,
+    consumer: &Member,
+    assigned: &TopicPartitionList,
+) -> Result<(), BinderError> {
+    let failed = |error| classify("cannot set the offsets to start from", &error);
+    let edge = start_offset(plan, source).map(|start| match start {
+        StartOffset::Earliest => Offset::Beginning,
+        StartOffset::Latest => Offset::End,
+    });
+    if let Some(edge) = edge.filter(|_| plan.consumer(&source.binding).keys.reset_offsets) {
+        let name = |(topic, index): &(String, i32)| (source.binding.clone(), topic.clone(), *index);
+        let mut first = assigned.to_topic_map();
+        first.retain(|partition, _| !plan.resets.lock().contains(&name(partition)));
+        pin(consumer, &first.clone().into_iter().collect(), edge).map_err(failed)?;
+        plan.resets.lock().extend(first.keys().map(name));
     }
+    if auto_offset_reset(plan, source) == "latest" {
+        without_offsets(consumer, assigned)
+            .and_then(|new| pin(consumer, &new, Offset::End))
+            .map_err(failed)?;
+    }
+    Ok(())
+}
+
+fn without_offsets(
+    consumer: &Member,
+    partitions: &TopicPartitionList,
+) -> KafkaResult<TopicPartitionList> {
+    if partitions.count() == 0 {
+        return Ok(partitions.clone());
+    }
+    let committed = consumer.committed_offsets(partitions.clone(), CALL_TIMEOUT)?.to_topic_map();
+    Ok(committed.into_iter().filter(|(_, offset)| *offset == Offset::Invalid).collect())
+}
+
+fn pin(consumer: &Member, partitions: &TopicPartitionList, edge: Offset) -> KafkaResult<()> {
+    if partitions.count() == 0 {
+        return Ok(());
+    }
+    consumer.commit(&resolve(consumer, partitions, edge)?, CommitMode::Sync)
 }
 
 /// Java's pattern must match a whole name, and has classes that POSIX spells out.
 fn posix(java: &str) -> String {
-    let pattern = java.trim_start_matches('^').trim_end_matches('$');
-    format!(
-        "^({})$",
-        pattern.replace(r"\d", "[0-9]").replace(r"\w", "[A-Za-z0-9_]").replace("(?:", "(")
-    )
+    let pattern = java.trim_start_matches('^').trim_end_matches('$').replace("(?:", "(");
+    let (mut posix, mut letters, mut is_in_class) = (String::new(), pattern.chars(), false);
+    while let Some(letter) = letters.next() {
+        let members = match (letter == '\\').then(|| letters.next()).flatten() {
+            Some('d') => "[:digit:]".into(),
+            Some('w') => "[:alnum:]_".into(),
+            Some('-') => "[.-.]".into(),
+            Some(escaped) => escaped.to_string(),
+            None => {
+                is_in_class = letter == '[' || (is_in_class && letter != ']');
+                posix.push(letter);
+                continue;
+            }
+        };
+        posix += &if is_in_class { members } else { format!("[{members}]") };
+    }
+    format!("^({posix})$")
 }

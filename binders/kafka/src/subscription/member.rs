@@ -8,7 +8,7 @@ use std::{
 
 use rdkafka::{
     Offset, TopicPartitionList,
-    consumer::{CommitMode, Consumer},
+    consumer::{CommitMode, Consumer, RebalanceProtocol},
     error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code},
 };
 use streambind_runtime::binder::{BinderError, ErrorKind, Revocation};
@@ -103,7 +103,7 @@ impl Poller<'_> {
 
     /// Returns once the subscription is closing.
     fn keep_polling(&mut self) -> Result<(), BinderError> {
-        let mut last_poll = Instant::now();
+        let (mut last_poll, mut renewal) = (Instant::now(), Instant::now());
         loop {
             self.follow_rebalances()?;
             let mut state = self.shared.state.lock();
@@ -121,6 +121,10 @@ impl Poller<'_> {
                 continue;
             }
             last_poll = Instant::now();
+            if last_poll >= renewal {
+                self.renew_generation();
+                renewal = last_poll + PULSE;
+            }
             if !self.poll(if is_wanted { BATCH.0 } else { 1 })? {
                 thread::park_timeout(PULSE);
             }
@@ -219,7 +223,7 @@ impl Poller<'_> {
 
     fn assign(&self, rebalance: &Rebalance) -> Result<(), BinderError> {
         let (Shared { connection, source, .. }, partitions) = (self.shared, &rebalance.partitions);
-        join::reset(&connection.plan, source, partitions);
+        join::position(&connection.plan, source, self.consumer, partitions)?;
         let generation = self.consumer.group_metadata().map(Arc::new);
         let mut state = self.shared.state.lock();
         state.generation = generation;
@@ -235,7 +239,19 @@ impl Poller<'_> {
         Ok(())
     }
 
+    /// In a cooperative group, the generation moves on while a member keeps its partitions.
+    fn renew_generation(&self) {
+        if self.shared.connection.plan.transactions.is_some()
+            && matches!(self.consumer.rebalance_protocol(), RebalanceProtocol::Cooperative)
+            && let Some(generation) = self.consumer.group_metadata()
+            && !self.consumer.assignment_lost()
+        {
+            self.shared.state.lock().generation = Some(generation.into());
+        }
+    }
+
     fn revoke(&mut self, rebalance: Rebalance) {
+        self.renew_generation();
         let is_lost = self.consumer.assignment_lost();
         let grace = if is_lost { Duration::ZERO } else { self.grace };
         self.shared.tell(|state| {

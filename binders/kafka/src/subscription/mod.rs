@@ -35,7 +35,7 @@ use crate::{
 
 pub(crate) struct KafkaSubscription {
     shared: Arc<Shared>,
-    transactor: Option<Arc<Transactor>>,
+    transactor: Option<Arc<tokio::sync::Mutex<Transactor>>>,
     connection_ended: Pin<Box<WaitForCancellationFutureOwned>>,
     /// How the last commit went, once the member has left.
     left: oneshot::Receiver<Result<(), BinderError>>,
@@ -62,7 +62,7 @@ struct State {
     /// The runtime has settled all that it will of the revoked lanes.
     is_released: bool,
     is_committing: bool,
-    /// As of the latest assignment, so that the broker refuses a transaction that is too late.
+    /// From a moment when the lanes were ours, so that the broker refuses a transaction that is too late.
     generation: Option<Arc<ConsumerGroupMetadata>>,
     error: Option<BinderError>,
     is_closing: bool,
@@ -107,7 +107,8 @@ impl KafkaSubscription {
         connection: KafkaConnection,
         source: Source,
     ) -> Result<Self, BinderError> {
-        let transactor = Transactor::open(&connection, &source).await?.map(Arc::new);
+        let transactor =
+            Transactor::open(&connection, &source).await?.map(|one| Arc::new(one.into()));
         let (plan, (done, left)) = (connection.plan.clone(), oneshot::channel());
         let is_pattern = plan.consumer(&source.binding).keys.destination_is_pattern;
         let connection_ended = Box::pin(connection.ended.clone().cancelled_owned());
@@ -176,7 +177,7 @@ impl Subscription for KafkaSubscription {
     fn transact(&mut self, transaction: Transaction) -> BoxFuture<'static, Result<(), Aborted>> {
         let transactor = self.transactor.clone().expect("the binder is transactional");
         let shared = self.shared.clone();
-        Box::pin(async move { transactor.run(&shared, transaction).await })
+        Box::pin(async move { transactor.lock().await.run(&shared, transaction).await })
     }
 
     fn poll_revocation(&mut self, cx: &mut Context<'_>) -> Poll<Revocation> {

@@ -2,9 +2,12 @@
 
 use std::{future::poll_fn, sync::Arc};
 
-use rdkafka::producer::Producer as _;
+use foldhash::HashMap;
+use rdkafka::{
+    error::{KafkaError, RDKafkaErrorCode as Code},
+    producer::Producer as _,
+};
 use streambind_runtime::binder::{Aborted, BinderError, ErrorKind, Source, Target, Transaction};
-use tokio::sync::Mutex;
 
 use super::{Shared, commits};
 use crate::{
@@ -12,16 +15,18 @@ use crate::{
     connection::KafkaConnection,
     producer::{MAX_FLIGHT, Producer},
     route::Route,
+    settings::Client,
     wire::Writer,
 };
 
 /// A route is cheap to keep and dear to make, but a handler may name any number of destinations.
-const MAX_ROUTES: usize = 256;
+const MAX_ROUTES: usize = 1024;
 
 /// A subscription's own transactional producer.
 pub(super) struct Transactor {
+    client: Client,
     producer: Arc<Producer>,
-    routes: Mutex<Vec<(Target, Arc<Route>)>>,
+    routes: HashMap<Target, Arc<Route>>,
 }
 
 impl Transactor {
@@ -43,27 +48,18 @@ impl Transactor {
                 source.readers.index
             ),
         };
-        let producer = Producer::start(&client.clone().with("transactional.id", id))?;
-        let failed = |error| classify("cannot set transactions up", &error);
-        producer
-            .call(move |producer| producer.init_transactions(CALL_TIMEOUT).map_err(failed))
-            .await?;
-        Ok(Some(Self { producer: producer.into(), routes: Mutex::default() }))
+        let client = client.clone().with("transactional.id", id);
+        Ok(Some(Self { producer: start(&client).await?, client, routes: HashMap::default() }))
     }
 
     pub(super) async fn run(
-        &self,
+        &mut self,
         shared: &Shared,
         transaction: Transaction,
     ) -> Result<(), Aborted> {
-        let failed = |error| classify("a transaction failed", &error);
         let mut routes = Vec::new();
         for (index, (target, _)) in transaction.sends.iter().enumerate() {
-            routes.push(
-                self.route(&shared.connection, target)
-                    .await
-                    .map_err(|error| blame(target, index, 0, error))?,
-            );
+            routes.push(self.route(&shared.connection, target, index).await?);
         }
         let (offsets, generation) = {
             let state = shared.state.lock();
@@ -72,35 +68,35 @@ impl Transactor {
                 .zip(state.generation.clone())
                 .ok_or_else(|| transient("a transaction's partitions are gone"))?
         };
-        self.producer.begin_transaction().map_err(failed)?;
+        self.producer.begin_transaction().map_err(|error| failed(&error))?;
         let mut result = self.send(&routes, &transaction).await;
         if result.is_ok() {
             let committing = self.producer.call(move |producer| {
-                producer
-                    .send_offsets_to_transaction(
-                        &commits::list(&offsets),
-                        &generation,
-                        CALL_TIMEOUT,
-                    )
-                    .map_err(failed)?;
-                producer.commit_transaction(CALL_TIMEOUT).map_err(failed)
-            });
-            result = committing.await.map_err(Aborted::Failed);
-        }
-        match result {
-            Ok(()) => shared.state.lock().lanes.settle(&transaction.settlements),
-            Err(_) => {
-                // Left open, it would hold readers up until its timeout.
-                let aborted = self
-                    .producer
-                    .call(move |producer| producer.abort_transaction(CALL_TIMEOUT).map_err(failed))
-                    .await;
-                if matches!(result, Err(Aborted::Refused { .. })) {
-                    aborted?;
+                let offsets = commits::list(&offsets);
+                match producer.send_offsets_to_transaction(&offsets, &generation, CALL_TIMEOUT) {
+                    Err(error) if is_out_of_date(&error) => {
+                        Ok(Err(Aborted::Postponed(failed(&error))))
+                    }
+                    sent => sent
+                        .and_then(|()| producer.commit_transaction(CALL_TIMEOUT))
+                        .map(Ok)
+                        .map_err(|error| failed(&error)),
                 }
-            }
+            });
+            result = committing.await.unwrap_or_else(|error| Err(error.into()));
         }
-        result
+        let Err(cause) = result else {
+            shared.state.lock().lanes.settle(&transaction.settlements);
+            return Ok(());
+        };
+        // Left open, it would hold readers up until its timeout.
+        let aborting = self.producer.call(|producer| {
+            producer.abort_transaction(CALL_TIMEOUT).map_err(|error| failed(&error))
+        });
+        match aborting.await {
+            Err(error) if !matches!(cause, Aborted::Failed(_)) => Err(error.into()),
+            _ => Err(cause),
+        }
     }
 
     /// Waits until each record is delivered or has failed.
@@ -138,21 +134,46 @@ impl Transactor {
     }
 
     async fn route(
-        &self,
+        &mut self,
         connection: &KafkaConnection,
         target: &Target,
-    ) -> Result<Arc<Route>, BinderError> {
-        let mut routes = self.routes.lock().await;
-        if let Some((_, route)) = routes.iter().find(|(known, _)| known == target) {
+        index: usize,
+    ) -> Result<Arc<Route>, Aborted> {
+        if let Some(route) = self.routes.get(target) {
             return Ok(route.clone());
         }
-        let route = Arc::new(connection.route(target, |_, _| Ok(self.producer.clone())).await?.0);
-        if routes.len() == MAX_ROUTES {
-            routes.remove(0);
+        let route = connection.route(target, |_, _| Ok(self.producer.clone())).await;
+        let (route, _) = route.map_err(|error| match error.kind() {
+            ErrorKind::Transient => Aborted::Postponed(error),
+            _ => blame(target, index, 0, error),
+        })?;
+        // A batch that is too large for the topic would take good records down with it.
+        let fitting = self.client.clone().with_batches_below(route.limits.max_batch);
+        if fitting != self.client {
+            (self.producer, self.client) = (start(&fitting).await?, fitting);
         }
-        routes.push((target.clone(), route.clone()));
-        Ok(route)
+        if self.routes.len() == MAX_ROUTES {
+            self.routes.clear();
+        }
+        Ok(self.routes.entry(target.clone()).or_insert(route.into()).clone())
     }
+}
+
+async fn start(client: &Client) -> Result<Arc<Producer>, BinderError> {
+    let producer = Producer::start(client)?;
+    let failed = |error| classify("cannot set transactions up", &error);
+    producer.call(move |producer| producer.init_transactions(CALL_TIMEOUT).map_err(failed)).await?;
+    Ok(producer.into())
+}
+
+fn failed(error: &KafkaError) -> BinderError {
+    classify("a transaction failed", error)
+}
+
+/// The group has moved on, which in a cooperative one need not take any partition away.
+fn is_out_of_date(error: &KafkaError) -> bool {
+    matches!(error, KafkaError::Transaction(error)
+        if matches!(error.code(), Code::IllegalGeneration | Code::StaleMemberEpoch | Code::RebalanceInProgress))
 }
 
 /// A binding that may not publish ends the app. Any other target that is denied refuses its messages.

@@ -8,6 +8,7 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Consumer;
 import java.util.function.Function;
@@ -17,6 +18,7 @@ import org.springframework.beans.factory.annotation.Value;
 import org.springframework.cloud.stream.function.StreamBridge;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Configuration;
+import org.springframework.messaging.MessageChannel;
 import org.springframework.messaging.support.MessageBuilder;
 
 /** What the benchmarks bind. It speaks the protocol that {@code benches/harness} describes. */
@@ -25,16 +27,20 @@ class Bench {
   private final StreamBridge bridge;
   private final int senders;
   private final int window;
+  private final String confirms;
+  private final Semaphore reported = new Semaphore(0);
   private final AtomicLong sumOfIds = new AtomicLong();
   private volatile CountDownLatch arrivals = new CountDownLatch(0);
 
   Bench(
       StreamBridge bridge,
       @Value("${bench.senders:0}") int senders,
-      @Value("${bench.window:1}") int window) {
+      @Value("${bench.window:1}") int window,
+      @Value("${bench.confirms:rabbit}") String confirms) {
     this.bridge = bridge;
     this.senders = senders;
     this.window = window;
+    this.confirms = confirms;
   }
 
   record Order(
@@ -82,6 +88,15 @@ class Bench {
     return orders -> sendConfirmed(orders.stream().map(Order::priced).toList());
   }
 
+  /** Kafka's binder sends each record here once the broker has it. */
+  @Bean
+  MessageChannel reports() {
+    return (record, timeout) -> {
+      reported.release();
+      return true;
+    };
+  }
+
   /** Sends {@code count} orders if this is a sender, and waits until that many have passed. */
   void round(int count) throws Exception {
     sumOfIds.set(0);
@@ -118,22 +133,31 @@ class Bench {
   }
 
   private void sendConfirmed(List<Order> orders) {
-    List<CorrelationData> confirms = new ArrayList<>();
+    if (confirms.equals("rabbit")) {
+      sendCorrelated(orders);
+    } else {
+      orders.forEach(order -> bridge.send("out", order));
+      reported.acquireUninterruptibly(confirms.equals("reports") ? orders.size() : 0);
+    }
+    orders.forEach(this::arrived);
+  }
+
+  private void sendCorrelated(List<Order> orders) {
+    List<CorrelationData> pending = new ArrayList<>();
     for (Order order : orders) {
       CorrelationData confirm = new CorrelationData();
-      confirms.add(confirm);
+      pending.add(confirm);
       bridge.send(
           "out",
           MessageBuilder.withPayload(order)
               .setHeader(AmqpHeaders.PUBLISH_CONFIRM_CORRELATION, confirm)
               .build());
     }
-    for (CorrelationData confirm : confirms) {
+    for (CorrelationData confirm : pending) {
       if (!confirm.getFuture().join().ack()) {
         throw new IllegalStateException("the broker nacked an order");
       }
     }
-    orders.forEach(this::arrived);
   }
 
   private void arrived(Order order) {

@@ -1,0 +1,217 @@
+//! The limit on Kafka: direct loops on the client library, with pipelined confirms and coalesced
+//! commits, and the headers and durability that streambind has.
+
+use std::{
+    io::Write,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use harness::{BROKER_SENDERS, Order, Run};
+use rdkafka::{
+    ClientConfig, ClientContext, IntoOpaque, Message, Offset,
+    consumer::{BaseConsumer, CommitMode, Consumer},
+    message::{Header, OwnedHeaders},
+    producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer},
+};
+use tokio::sync::oneshot;
+
+/// A commit follows this many records, or a pause.
+const COMMIT_AFTER: i64 = 10_000;
+
+fn client() -> ClientConfig {
+    ClientConfig::new().set("bootstrap.servers", harness::broker()).clone()
+}
+
+/// Is called with each record's opaque value once the broker has the record.
+struct OnConfirm<D>(Box<dyn Fn(D) + Send + Sync>);
+
+impl<D> ClientContext for OnConfirm<D> {}
+
+impl<D: IntoOpaque> ProducerContext for OnConfirm<D> {
+    type DeliveryOpaque = D;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, opaque: D) {
+        assert!(result.is_ok());
+        self.0(opaque);
+    }
+}
+
+struct Output<D: IntoOpaque + 'static>(ThreadedProducer<OnConfirm<D>>, String);
+
+impl<D: IntoOpaque> Output<D> {
+    fn new(
+        topic: String,
+        linger: &str,
+        on_confirm: impl Fn(D) + Send + Sync + 'static,
+    ) -> &'static Self {
+        let mut config = client();
+        config.set("enable.idempotence", "true").set("linger.ms", linger);
+        let producer = config.create_with_context(OnConfirm(Box::new(on_confirm)));
+        Box::leak(Box::new(Self(producer.expect("a producer"), topic)))
+    }
+
+    fn send(&self, order: &Order, opaque: D) {
+        let (body, mut id) = (serde_json::to_vec(order).expect("JSON"), Vec::with_capacity(64));
+        let _ = write!(id, "{}@{}", uuid::Uuid::from_u128(fastrand::u128(..)), self.1);
+        let headers = OwnedHeaders::new_with_capacity(3)
+            .insert(Header { key: "contentType", value: Some("application/json") })
+            .insert(Header { key: "x-streambind-id", value: Some(&id) })
+            .insert(Header {
+                key: "spring_json_header_types",
+                value: Some(r#"{"contentType":"java.lang.String"}"#),
+            });
+        let mut record =
+            BaseRecord::<(), _, _>::with_opaque_to(&self.1, opaque).payload(&body).headers(headers);
+        // The client's queue bounds what is in flight.
+        while let Err((_, unsent)) = self.0.send(record) {
+            record = unsent;
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
+/// Calls `handle` with each order and the offset after it, and commits what `done` has reached.
+fn start_consuming(
+    kilobytes: u32,
+    done: Arc<AtomicI64>,
+    handle: impl Fn(Order, i64) + Send + 'static,
+) {
+    let topic = harness::input();
+    let consumer: BaseConsumer = client()
+        .set("group.id", &topic)
+        .set("auto.offset.reset", "earliest")
+        .set("enable.auto.commit", "false")
+        .set("enable.auto.offset.store", "false")
+        .set("fetch.queue.backoff.ms", "1")
+        .set("queued.max.messages.kbytes", kilobytes.to_string())
+        .create()
+        .expect("a consumer");
+    consumer.subscribe(&[&topic]).expect("a subscription");
+    // Rounds must not start before it has joined.
+    while consumer.assignment().expect("an assignment").count() == 0 {
+        assert!(consumer.poll(Duration::from_millis(10)).is_none());
+    }
+    std::thread::spawn(move || {
+        let mut committed = 0;
+        loop {
+            let record =
+                consumer.poll(Duration::ZERO).or_else(|| consumer.poll(Duration::from_millis(100)));
+            let enough = if record.is_some() { COMMIT_AFTER } else { 1 };
+            if let Some(record) = record {
+                let record = record.expect("a record");
+                let order =
+                    serde_json::from_slice(record.payload().expect("a value")).expect("an order");
+                harness::arrived(&order);
+                handle(order, record.offset() + 1);
+            }
+            if done.load(Relaxed) >= committed + enough {
+                committed = done.load(Relaxed);
+                let offsets = [(topic.clone(), 0, Offset::Offset(committed))].into_iter().collect();
+                consumer.commit(&offsets, CommitMode::Async).expect("a commit");
+            }
+        }
+    });
+}
+
+fn start_counting(kilobytes: u32) {
+    let done = Arc::<AtomicI64>::default();
+    start_consuming(kilobytes, done.clone(), move |_, next| done.store(next, Relaxed));
+}
+
+async fn consume(kilobytes: u32) {
+    start_counting(kilobytes);
+    harness::rounds(harness::receive).await;
+}
+
+async fn process(kilobytes: u32, linger: &str) {
+    let done = Arc::<AtomicI64>::default();
+    let confirmed = done.clone();
+    let output = Output::new(harness::output(), linger, move |next: usize| {
+        confirmed.store(next as i64, Relaxed)
+    });
+    start_consuming(kilobytes, done, |order, next| output.send(&order.priced(), next as usize));
+    harness::rounds(harness::receive).await;
+}
+
+type Awaited = Output<Box<oneshot::Sender<()>>>;
+
+impl Awaited {
+    fn awaited(topic: String, linger: &str) -> &'static Self {
+        Self::new(topic, linger, |confirm| _ = confirm.send(()))
+    }
+
+    async fn confirmed(&self, order: Order) {
+        let (confirm, confirmed) = oneshot::channel();
+        self.send(&order, confirm.into());
+        confirmed.await.expect("a confirm");
+    }
+}
+
+async fn send(linger: &str) {
+    let output = Awaited::awaited(harness::output(), linger);
+    let send_each = |orders: Box<dyn Iterator<Item = Order> + Send>| async move {
+        for order in orders {
+            let id = order.id;
+            output.confirmed(order).await;
+            harness::passed(id);
+        }
+    };
+    harness::rounds(async |count| harness::from_tasks(BROKER_SENDERS, count, send_each).await)
+        .await;
+}
+
+async fn send_all(linger: &str) {
+    let output = Output::new(harness::output(), linger, |id: usize| harness::passed(id as u64));
+    harness::rounds(async |count| {
+        harness::supply(count).for_each(|order| output.send(&order, order.id as usize));
+        harness::finished().await;
+    })
+    .await;
+}
+
+async fn latency(per_second: u64) {
+    start_counting(8192);
+    let output = Awaited::awaited(harness::input(), "0");
+    harness::rounds(async |count| {
+        harness::paced(per_second, count, |order| output.confirmed(order)).await
+    })
+    .await;
+}
+
+fn main() {
+    let mut runs = Vec::new();
+    for kilobytes in [2048, 8192, 65_536] {
+        runs.push(
+            Run::new("kafka/consume", "limit", move |_| consume(kilobytes))
+                .tuned(format!("{kilobytes} KB ahead")),
+        );
+    }
+    for (kilobytes, linger) in [(2048, "0"), (2048, "1"), (2048, "5"), (65_536, "5")] {
+        let tuning = format!("{kilobytes} KB ahead, linger {linger} ms");
+        runs.push(
+            Run::new("kafka/process", "limit", move |_| process(kilobytes, linger)).tuned(tuning),
+        );
+    }
+    for (linger, is_one_thread) in [("0", true), ("0", false), ("0.1", true), ("0.1", false)] {
+        let tuning =
+            format!("linger {linger} ms{}", if is_one_thread { ", one thread" } else { "" });
+        runs.push(
+            Run::new("kafka/send", "limit", move |_| send(linger))
+                .single_threaded(is_one_thread)
+                .tuned(tuning),
+        );
+    }
+    for linger in ["0", "1", "5"] {
+        runs.push(
+            Run::new("kafka/send-all", "limit", move |_| send_all(linger))
+                .tuned(format!("linger {linger} ms")),
+        );
+    }
+    runs.push(Run::new("kafka/latency-1000", "limit", |_| latency(1000)));
+    runs.push(Run::new("kafka/latency-100", "limit", |_| latency(100)));
+    harness::main(runs);
+}
