@@ -112,6 +112,30 @@ impl Producer {
         Flight(first)
     }
 
+    /// Fails each record that is not yet delivered.
+    pub(crate) fn abandon(&self) {
+        self.0.purge(PurgeConfig::default().queue().inflight().non_blocking());
+    }
+
+    /// Ready with `true` at the first failure in `flights`, or with `false` once all are delivered.
+    pub(crate) fn poll_failure<'a>(
+        &self,
+        flights: impl Iterator<Item = &'a Flight>,
+        cx: &Context<'_>,
+    ) -> Poll<bool> {
+        let (mut all, mut verdict) = (self.0.context().flights.lock(), Poll::Ready(false));
+        for flight in flights {
+            let progress = all.open.get_mut(&flight.0).expect("the flight has not landed");
+            if !progress.failures.is_empty() {
+                return Poll::Ready(true);
+            }
+            if progress.unreported > 0 {
+                (progress.waker, verdict) = (Some(cx.waker().clone()), Poll::Pending);
+            }
+        }
+        verdict
+    }
+
     /// Ready, once, when each of the flight's records has been delivered or has failed.
     pub(crate) fn poll_landing(&self, flight: &Flight, cx: &Context<'_>) -> Poll<Failures> {
         let mut flights = self.0.context().flights.lock();
@@ -135,7 +159,7 @@ impl Deref for Producer {
 
 impl Drop for Producer {
     fn drop(&mut self) {
-        self.0.purge(PurgeConfig::default().queue().non_blocking());
+        self.abandon();
     }
 }
 
@@ -144,9 +168,10 @@ impl Reports {
         let mut flights = self.flights.lock();
         let index = number % MAX_FLIGHT;
         let Some(progress) = flights.open.get_mut(&(number - index)) else { return };
+        let is_news = failure.is_some() || progress.unreported == 1;
         progress.failures.extend(failure.map(|failure| (index, failure)));
         progress.unreported -= 1;
-        if let Some(waker) = progress.waker.take_if(|_| progress.unreported == 0) {
+        if let Some(waker) = progress.waker.take_if(|_| is_news) {
             drop(flights);
             waker.wake();
         }

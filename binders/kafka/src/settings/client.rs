@@ -44,6 +44,14 @@ const PRODUCER: [(&str, &str); 7] = [
     ("queue.buffering.max.messages", "0"),
 ];
 
+const TRANSACTIONAL: [(&str, &str); 3] = [
+    ("batch.size", "1000000"),
+    // After librdkafka has started over from the bootstrap servers, it sends no more offsets.
+    ("metadata.recovery.strategy", "none"),
+    // A killed instance's open transaction holds up every reader for this long.
+    ("transaction.timeout.ms", "10000"),
+];
+
 /// Each send waits for its confirm, so a longer linger would only hold senders up.
 const MAX_LINGER_MS: f64 = 100.0;
 
@@ -112,10 +120,7 @@ impl Client {
         client
             .properties
             .retain(|name, _| !matches!(&**name, "message.timeout.ms" | "socket.timeout.ms"));
-        // A killed instance's open transaction holds up every reader for this long.
-        client
-            .or(&[("transaction.timeout.ms", "10000"), ("batch.size", "1000000")])
-            .with_room_for_dead_letters()
+        client.or(&TRANSACTIONAL).with_room_for_dead_letters()
     }
 
     /// A dead letter is larger than its original, which may also have come compressed.

@@ -1,6 +1,6 @@
 //! Records and offsets that Kafka takes together or not at all.
 
-use std::{future::poll_fn, sync::Arc};
+use std::{future::poll_fn, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 use rdkafka::{
@@ -21,6 +21,9 @@ use crate::{
 
 /// A route is cheap to keep and dear to make, but a handler may name any number of destinations.
 const MAX_ROUTES: usize = 1024;
+
+/// Beyond a transaction's own timeout.
+const GRACE: Duration = Duration::from_secs(2);
 
 /// A subscription's own transactional producer.
 pub(super) struct Transactor {
@@ -61,50 +64,41 @@ impl Transactor {
         for (index, (target, _)) in transaction.sends.iter().enumerate() {
             routes.push(self.route(&shared.connection, target, index).await?);
         }
+        // By then the broker has aborted it, and librdkafka's calls do not all keep their limits.
+        let limit =
+            Duration::from_millis(self.client.number("transaction.timeout.ms").unwrap_or(0))
+                + GRACE;
+        let result = tokio::time::timeout(limit, self.attempt(shared, &routes, &transaction)).await;
+        let Err(cause) =
+            result.unwrap_or_else(|_| Err(transient("a transaction timed out").into()))
+        else {
+            shared.state.lock().lanes.settle(&transaction.settlements);
+            return Ok(());
+        };
+        // A successor with the same id aborts the transaction, which would otherwise hold readers
+        // up until its timeout. librdkafka's own abort can leave a producer that fences itself.
+        match start(&self.client).await {
+            Ok(successor) => self.producer = successor,
+            Err(_) if matches!(cause, Aborted::Failed(_)) => {}
+            Err(error) => return Err(error.into()),
+        }
+        Err(cause)
+    }
+
+    async fn attempt(
+        &self,
+        shared: &Shared,
+        routes: &[Arc<Route>],
+        Transaction { settlements, sends, .. }: &Transaction,
+    ) -> Result<(), Aborted> {
         let (offsets, generation) = {
             let state = shared.state.lock();
-            let offsets = state.lanes.offsets_after(&transaction.settlements);
+            let offsets = state.lanes.offsets_after(settlements);
             offsets
                 .zip(state.generation.clone())
                 .ok_or_else(|| transient("a transaction's partitions are gone"))?
         };
         self.producer.begin_transaction().map_err(|error| failed(&error))?;
-        let mut result = self.send(&routes, &transaction).await;
-        if result.is_ok() {
-            let committing = self.producer.call(move |producer| {
-                let offsets = commits::list(&offsets);
-                match producer.send_offsets_to_transaction(&offsets, &generation, CALL_TIMEOUT) {
-                    Err(error) if is_out_of_date(&error) => {
-                        Ok(Err(Aborted::Postponed(failed(&error))))
-                    }
-                    sent => sent
-                        .and_then(|()| producer.commit_transaction(CALL_TIMEOUT))
-                        .map(Ok)
-                        .map_err(|error| failed(&error)),
-                }
-            });
-            result = committing.await.unwrap_or_else(|error| Err(error.into()));
-        }
-        let Err(cause) = result else {
-            shared.state.lock().lanes.settle(&transaction.settlements);
-            return Ok(());
-        };
-        // Left open, it would hold readers up until its timeout.
-        let aborting = self.producer.call(|producer| {
-            producer.abort_transaction(CALL_TIMEOUT).map_err(|error| failed(&error))
-        });
-        match aborting.await {
-            Err(error) if !matches!(cause, Aborted::Failed(_)) => Err(error.into()),
-            _ => Err(cause),
-        }
-    }
-
-    /// Waits until each record is delivered or has failed.
-    async fn send(
-        &self,
-        routes: &[Arc<Route>],
-        Transaction { sends, .. }: &Transaction,
-    ) -> Result<(), Aborted> {
         let (mut flights, mut writer) = (Vec::new(), Writer::default());
         for (index, (_, messages)) in sends.iter().enumerate() {
             for (first, chunk) in (0..).step_by(MAX_FLIGHT).zip(messages.chunks(MAX_FLIGHT)) {
@@ -114,6 +108,12 @@ impl Transactor {
                     self.producer.launch(&routes[index], chunk, &mut writer),
                 ));
             }
+        }
+        // After one failure, the other records may wait for ever.
+        if poll_fn(|cx| self.producer.poll_failure(flights.iter().map(|(.., flight)| flight), cx))
+            .await
+        {
+            self.producer.abandon();
         }
         let mut verdict = Ok(());
         for (index, first, flight) in flights {
@@ -130,7 +130,19 @@ impl Transactor {
                 }
             }
         }
-        verdict
+        verdict?;
+        let committing = self.producer.call(move |producer| {
+            let sent = producer.send_offsets_to_transaction(
+                &commits::list(&offsets),
+                &generation,
+                CALL_TIMEOUT,
+            );
+            Ok(sent.and_then(|()| producer.commit_transaction(CALL_TIMEOUT)))
+        });
+        committing.await?.map_err(|error| match is_out_of_date(&error) {
+            true => Aborted::Postponed(failed(&error)),
+            false => Aborted::Failed(failed(&error)),
+        })
     }
 
     async fn route(
