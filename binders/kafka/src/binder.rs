@@ -132,6 +132,7 @@ impl Binder for KafkaBinder {
         let mut capabilities = Capabilities::default();
         capabilities.settles_in_order = true;
         capabilities.has_partitions = true;
+        capabilities.max_in_flight = Some(8192);
         capabilities.has_wire_options = true;
         capabilities.transactional = self.plan().transactions.is_some();
         capabilities

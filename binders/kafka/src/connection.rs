@@ -3,13 +3,7 @@
 //! librdkafka follows leaders and mends broken sockets by itself, with no duplicate and no
 //! rebalance. So a connection counts as lost only when no broker answers any more.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use rdkafka::producer::Producer as _;
 use streambind_runtime::binder::{
@@ -20,24 +14,23 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     binder::Plan,
-    client::{classify, existing_partitions, lost, off_thread},
+    client::{classify, lost, off_thread},
     inspect,
-    producer::Producer,
-    publisher::{KafkaPublisher, Producers},
-    route::Route,
-    settings::Client,
+    pool::Pool,
+    provision::Provisioned,
+    publisher::KafkaPublisher,
     subscription::KafkaSubscription,
-    topics::{TooFew, Topics, check_count},
+    topics::{TooFew, Topics},
 };
 
-/// How often the cluster is asked for a sign of life, and a topic for new partitions.
+/// How often the cluster is asked for a sign of life.
 const PULSE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub(crate) struct KafkaConnection {
     pub(crate) plan: Arc<Plan>,
-    topics: Arc<Topics>,
-    producers: Arc<Producers>,
+    pub(crate) topics: Arc<Topics>,
+    pool: Arc<Pool>,
     pub(crate) ended: CancellationToken,
 }
 
@@ -45,7 +38,7 @@ impl KafkaConnection {
     pub(crate) async fn open(plan: Arc<Plan>) -> Result<Self, BinderError> {
         let topics = Arc::new(Topics::new(plan.clone())?);
         let connection =
-            Self { plan, topics, producers: Arc::default(), ended: CancellationToken::new() };
+            Self { plan, topics, pool: Arc::default(), ended: CancellationToken::new() };
         connection.reach().await.map(|()| connection)
     }
 
@@ -68,55 +61,6 @@ impl KafkaConnection {
         })
     }
 
-    /// Creates what `target` needs. `producer` gives the one that will send, for a topic's limit
-    /// on the size of a batch.
-    pub(crate) async fn route(
-        &self,
-        target: &Target,
-        producer: impl FnOnce(&Client, usize) -> Result<Arc<Producer>, BinderError>,
-    ) -> Result<(Route, Arc<Producer>), BinderError> {
-        let (topic, settings, wanted, too_few) = match target {
-            Target::DeadLetters(source) => {
-                let consumer = self.plan.consumer(&source.binding);
-                let wanted = match consumer.keys.dlq_partitions {
-                    Some(count) => count.0 as u32,
-                    None if consumer.keys.destination_is_pattern
-                        || !self.plan.keys.auto_create_topics =>
-                    {
-                        1
-                    }
-                    None => self.topics.partitions(&source.destination).await?.unwrap_or(1),
-                };
-                (
-                    self.plan.dead_letter_topic(source),
-                    &consumer.dead_letters,
-                    wanted,
-                    TooFew::Accept,
-                )
-            }
-            Target::Destination { binding, name, .. } | Target::Unrouted { binding, name, .. } => {
-                let settings = self.plan.producer(binding);
-                (name.clone(), settings, settings.partition_count, TooFew::Fail)
-            }
-        };
-        let least = self.topics.ensure(&topic, wanted, too_few, &settings.topic).await?;
-        let limits = self.topics.limits(&topic).await;
-        let producer = producer(&settings.client, limits.max_batch)?;
-        let count = count_partitions(&producer, &topic, least).await?;
-        check_count(&topic, count, wanted, too_few)?;
-        let partitions = Arc::new(AtomicU32::new(count));
-        if settings.follows_partitions {
-            tokio::spawn(follow(
-                Arc::downgrade(&partitions),
-                Arc::downgrade(&producer),
-                topic.clone(),
-            ));
-        }
-        let (settings, is_for_copies) =
-            (settings.clone(), matches!(target, Target::DeadLetters(_)));
-        Ok((Route { topic, settings, is_for_copies, partitions, limits }, producer))
-    }
-
     /// The topic of a queue, and the group whose offsets say what waits in it.
     fn reader(&self, queue: Queue<'_>) -> Option<inspect::Reader> {
         let (source, topic, group) = match queue {
@@ -132,29 +76,6 @@ impl KafkaConnection {
             topic,
             group,
         })
-    }
-}
-
-async fn count_partitions(
-    producer: &Producer,
-    topic: &str,
-    least: u32,
-) -> Result<u32, BinderError> {
-    let topic = topic.to_owned();
-    producer.call(move |producer| existing_partitions(producer.client(), &topic, least)).await
-}
-
-async fn follow(
-    count: std::sync::Weak<AtomicU32>,
-    producer: std::sync::Weak<Producer>,
-    topic: String,
-) {
-    loop {
-        tokio::time::sleep(PULSE).await;
-        let Some((count, producer)) = count.upgrade().zip(producer.upgrade()) else { return };
-        if let Ok(now) = count_partitions(&producer, &topic, 0).await {
-            count.store(now, Ordering::Relaxed);
-        }
     }
 }
 
@@ -184,17 +105,10 @@ impl Connection for KafkaConnection {
     }
 
     async fn publisher(&self, target: &Target) -> Result<Box<dyn Publisher>, BinderError> {
-        // A batch that is too large for the topic would take good records down with it.
-        let shared = |client: &Client, max_batch| {
-            self.producers.get(&client.clone().with_batches_below(max_batch))
-        };
-        let (route, producer) = self.route(target, shared).await?;
-        Ok(Box::new(KafkaPublisher::new(
-            route,
-            producer,
-            self.producers.clone(),
-            self.ended.clone(),
-        )))
+        let topic = Provisioned::new(self, target).await?;
+        let producers = self.pool.get(&topic.fit(topic.settings.client.clone()))?;
+        let route = topic.route(&producers.all).await?;
+        Ok(Box::new(KafkaPublisher::new(route, producers, self.pool.clone(), self.ended.clone())))
     }
 
     async fn depth(&self, queue: Queue<'_>) -> Result<u64, BinderError> {

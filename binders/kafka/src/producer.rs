@@ -112,6 +112,11 @@ impl Producer {
         Flight(first)
     }
 
+    /// Wakes librdkafka's threads, with a purge of nothing.
+    pub(crate) fn nudge(&self) {
+        self.0.purge(PurgeConfig::default().non_blocking());
+    }
+
     /// Fails each record that is not yet delivered.
     pub(crate) fn abandon(&self) {
         self.0.purge(PurgeConfig::default().queue().inflight().non_blocking());

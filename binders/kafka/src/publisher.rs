@@ -1,12 +1,10 @@
 use std::{
     collections::VecDeque,
     pin::Pin,
-    sync::{Arc, Weak},
+    sync::Arc,
     task::{Context, Poll},
 };
 
-use foldhash::HashMap;
-use parking_lot::Mutex;
 use streambind_runtime::binder::{
     BinderError, Confirm, Envelopes, ErrorKind, Publisher, Routing, Taken,
 };
@@ -14,36 +12,17 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use crate::{
     client::{lost, transient},
+    pace::Pacer,
+    pool::{Pool, Producers},
     producer::{Flight, MAX_FLIGHT, Producer},
     route::Route,
-    settings::Client,
     wire::Writer,
 };
 
-/// A connection's producers. Publishers whose settings are alike share one, and its sockets.
-#[derive(Default)]
-pub(crate) struct Producers(Mutex<HashMap<Client, Weak<Producer>>>);
-
-impl Producers {
-    pub(crate) fn get(&self, client: &Client) -> Result<Arc<Producer>, BinderError> {
-        let mut all = self.0.lock();
-        if let Some(shared) = all.get(client).and_then(Weak::upgrade) {
-            return Ok(shared);
-        }
-        let producer = Arc::new(Producer::start(client)?);
-        all.insert(client.clone(), Arc::downgrade(&producer));
-        Ok(producer)
-    }
-
-    /// It may have failed for good, or remember a topic that is gone, so no new publisher gets it.
-    fn retire(&self, producer: &Arc<Producer>) {
-        self.0.lock().retain(|_, known| known.as_ptr() != Arc::as_ptr(producer));
-    }
-}
-
 pub(crate) struct KafkaPublisher {
-    producer: Arc<Producer>,
     producers: Arc<Producers>,
+    pool: Arc<Pool>,
+    pacer: Pacer,
     route: Route,
     writer: Writer,
     flights: VecDeque<Sent>,
@@ -64,13 +43,14 @@ impl KafkaPublisher {
     /// `connection` is cancelled when that ends.
     pub(crate) fn new(
         route: Route,
-        producer: Arc<Producer>,
         producers: Arc<Producers>,
+        pool: Arc<Pool>,
         connection: CancellationToken,
     ) -> Self {
         Self {
-            producer,
             producers,
+            pool,
+            pacer: Pacer::default(),
             route,
             writer: Writer::default(),
             flights: VecDeque::new(),
@@ -78,6 +58,10 @@ impl KafkaPublisher {
             ended: Box::pin(connection.clone().cancelled_owned()),
             connection,
         }
+    }
+
+    fn producer(&self) -> &Producer {
+        self.producers.at(self.pacer.pace)
     }
 
     fn confirm(&mut self, count: usize) {
@@ -98,25 +82,39 @@ impl Publisher for KafkaPublisher {
         if self.connection.is_cancelled() {
             return Poll::Ready(Err(transient(lost())));
         }
-        let messages = messages.slice(0..messages.len().min(MAX_FLIGHT));
-        let (count, flight) =
-            (messages.len(), self.producer.launch(&self.route, &messages, &mut self.writer));
+        let waiting = messages.len().min(MAX_FLIGHT);
+        let (count, is_burst) =
+            if self.producers.are_paced() { self.pacer.admit(waiting) } else { (waiting, false) };
+        if count == 0 {
+            // The next confirm wakes the caller.
+            return Poll::Pending;
+        }
+        let messages = messages.slice(0..count);
+        let flight =
+            self.producers.at(self.pacer.pace).launch(&self.route, &messages, &mut self.writer);
+        if is_burst {
+            self.producers.nudge_after_linger();
+        }
         let before = self.flights.back_mut().map(|before| before.is_alone = false);
         self.flights.push_back(Sent { flight, messages, is_alone: before.is_none() && count == 1 });
         Poll::Ready(Ok(Taken::Sent(count)))
     }
 
     fn poll_confirm(&mut self, cx: &mut Context<'_>) -> Poll<Confirm> {
+        self.pacer.note_pause();
         while let Some(oldest) = self.flights.front()
-            && let Poll::Ready(failures) = self.producer.poll_landing(&oldest.flight, cx)
+            && let Poll::Ready(failures) = self.producer().poll_landing(&oldest.flight, cx)
             && let Some(Sent { messages, is_alone, .. }) = self.flights.pop_front()
         {
+            if self.producers.are_paced() {
+                self.pacer.note_landing(messages.len());
+            }
             let mut next = 0;
             for (index, failure) in failures {
                 self.confirm(index - next);
                 let error = self.route.judge(failure, &messages[index], is_alone);
                 if error.kind() != ErrorKind::Refused {
-                    self.producers.retire(&self.producer);
+                    self.pool.retire(&self.producers);
                 }
                 self.confirms.push_back(Confirm { count: 1, result: Err(error) });
                 next = index + 1;
@@ -132,7 +130,7 @@ impl Publisher for KafkaPublisher {
     }
 
     fn obstacle(&self) -> Option<String> {
-        let cause = self.producer.troubles().latest()?;
+        let cause = self.producer().troubles().latest()?;
         Some(format!("Kafka does not confirm; the last trouble was: {cause}"))
     }
 }

@@ -87,6 +87,8 @@ pub struct Capabilities {
     pub has_partitions: bool,
     /// Inputs are settled by [`Subscription::transact`] alone. Requires `settles_in_order`.
     pub transactional: bool,
+    /// The default of `producer.max-in-flight`, if it needs more than 1,024 to run at full speed.
+    pub max_in_flight: Option<usize>,
     /// It acts on a binding's `header-mode`, `use-native-encoding` and `use-native-decoding`,
     /// which are otherwise refused.
     pub has_wire_options: bool,

@@ -67,7 +67,7 @@ pub(crate) struct OutputPlan {
     pub(crate) partitioner: Option<Partitioner>,
     pub(crate) send_timeout: Duration,
     pub(crate) on_unrouted: OnUnrouted,
-    pub(crate) max_in_flight: usize,
+    pub(crate) max_in_flight: Option<usize>,
 }
 
 /// What a binder's own Spring keys say about an input, where the runtime's keys are not set.
@@ -153,7 +153,7 @@ impl OutputPlan {
             partitioner: None,
             send_timeout: Duration::MAX,
             on_unrouted: OnUnrouted::Fail,
-            max_in_flight: 256,
+            max_in_flight: Some(256),
         }
     }
 }

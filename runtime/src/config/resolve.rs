@@ -298,7 +298,7 @@ fn output(name: &str, binder: usize, section: &Section<'_>) -> OutputPlan {
         partitioner: partitions::partitioner(&section.at("producer")),
         send_timeout: producer.send_timeout,
         on_unrouted: producer.on_unrouted,
-        max_in_flight: producer.max_in_flight.0,
+        max_in_flight: producer.max_in_flight.map(|count| count.0),
     }
 }
 

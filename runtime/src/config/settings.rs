@@ -86,8 +86,8 @@ settings! {
         pub(super) send_timeout: Duration = "30s",
         /// What happens to a message that no queue takes: `keep`, `fail` or `drop`.
         pub(super) on_unrouted: OnUnrouted = "keep",
-        /// The most messages that are sent and not yet confirmed.
-        pub(super) max_in_flight: Count = "1024",
+        /// The most messages that are sent and not yet confirmed: 1,024, or the binder's own default.
+        pub(super) max_in_flight: Option<Count>,
     }
 }
 

@@ -50,11 +50,13 @@ impl MessageId {
 
 impl From<&str> for MessageId {
     fn from(text: &str) -> Self {
-        let uuid = Uuid::try_parse(text).map(|uuid| uuid.as_u64_pair());
-        uuid.ok()
-            .map(|(high, low)| Self(Repr::Uuid(high, low)))
-            .filter(|id| id == text)
-            .unwrap_or_else(|| Self(Repr::Text(text.into())))
+        let is_usual = text.len() == 36
+            && text.bytes().fold(true, |all, byte| all & !byte.is_ascii_uppercase());
+        match is_usual.then(|| Uuid::try_parse(text).ok()).flatten().map(|uuid| uuid.as_u64_pair())
+        {
+            Some((high, low)) => Self(Repr::Uuid(high, low)),
+            None => Self(Repr::Text(text.into())),
+        }
     }
 }
 

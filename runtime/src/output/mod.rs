@@ -77,6 +77,7 @@ struct Shared {
     name: String,
     plan: OutputPlan,
     target: Target,
+    max_in_flight: usize,
     stamp: Arc<outbox::Stamp>,
     link: Arc<Link>,
     hub: Arc<Hub>,
@@ -111,6 +112,7 @@ impl Output {
         let shared = Arc::new(Shared {
             name,
             stamp: Arc::new(outbox::Stamp::new(&plan, link.capabilities.has_partitions)),
+            max_in_flight: plan.max_in_flight.or(link.capabilities.max_in_flight).unwrap_or(1024),
             plan,
             target,
             link: link.clone(),
@@ -132,7 +134,7 @@ impl Output {
 
     /// Whether a sender with this much unconfirmed should make no more for now.
     pub(crate) fn is_saturated(&self, messages: usize, bytes: usize) -> bool {
-        messages >= self.0.plan.max_in_flight || bytes >= 16 << 20
+        messages >= self.0.max_in_flight || bytes >= 16 << 20
     }
 
     pub(crate) fn is_feedback(&self) -> bool {

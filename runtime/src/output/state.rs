@@ -50,7 +50,7 @@ impl State {
     /// Publishes without queueing, if nothing waits and the publisher has room.
     #[inline]
     pub(super) fn publish_at_once(&mut self, output: &Shared, batch: &Envelopes) -> Option<Taken> {
-        let may_go = self.pending.is_empty() && batch.len() <= output.plan.max_in_flight;
+        let may_go = self.pending.is_empty() && batch.len() <= output.max_in_flight;
         let (Channel::Open { publisher, waker }, true) = (&mut self.channel, may_go) else {
             return None;
         };
@@ -102,7 +102,7 @@ impl State {
     fn advance(&mut self, output: &Shared) {
         while let Channel::Open { publisher, waker } = &mut self.channel {
             let cx = &mut Context::from_waker(waker);
-            if let Some(next) = self.pending.next(output.plan.max_in_flight) {
+            if let Some(next) = self.pending.next(output.max_in_flight) {
                 match publisher.poll_publish(cx, &next) {
                     Poll::Ready(Ok(taken)) => {
                         self.note(output, taken);

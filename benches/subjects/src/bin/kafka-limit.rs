@@ -5,7 +5,7 @@ use std::{
     io::Write,
     sync::{
         Arc,
-        atomic::{AtomicI64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -15,7 +15,7 @@ use rdkafka::{
     ClientConfig, ClientContext, IntoOpaque, Message, Offset,
     consumer::{BaseConsumer, CommitMode, Consumer},
     message::{Header, OwnedHeaders},
-    producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer},
+    producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext, PurgeConfig},
 };
 use tokio::sync::oneshot;
 
@@ -40,7 +40,7 @@ impl<D: IntoOpaque> ProducerContext for OnConfirm<D> {
     }
 }
 
-struct Output<D: IntoOpaque + 'static>(ThreadedProducer<OnConfirm<D>>, String);
+struct Output<D: IntoOpaque + 'static>(BaseProducer<OnConfirm<D>>, String);
 
 impl<D: IntoOpaque> Output<D> {
     fn new(
@@ -49,7 +49,10 @@ impl<D: IntoOpaque> Output<D> {
         on_confirm: impl Fn(D) + Send + Sync + 'static,
     ) -> &'static Self {
         let mut config = client();
-        config.set("enable.idempotence", "true").set("linger.ms", linger);
+        config
+            .set("enable.idempotence", "true")
+            .set("linger.ms", linger)
+            .set("queue.buffering.max.messages", "20000");
         let producer = config.create_with_context(OnConfirm(Box::new(on_confirm)));
         Box::leak(Box::new(Self(producer.expect("a producer"), topic)))
     }
@@ -69,16 +72,27 @@ impl<D: IntoOpaque> Output<D> {
         // The client's queue bounds what is in flight.
         while let Err((_, unsent)) = self.0.send(record) {
             record = unsent;
-            std::thread::sleep(Duration::from_millis(1));
+            self.0.poll(Duration::from_millis(1));
         }
     }
 }
 
-/// Calls `handle` with each order and the offset after it, and commits what `done` has reached.
+impl Output<usize> {
+    /// Takes confirms on the sending thread, which then frees what it has allocated.
+    fn pipeline(&self, order: &Order, number: usize) {
+        self.send(order, number);
+        if number.is_multiple_of(128) {
+            self.0.poll(Duration::ZERO);
+        }
+    }
+}
+
+/// Calls `handle` with each order and the offset after it, or with none in a pause, and commits
+/// what `done` has reached.
 fn start_consuming(
     kilobytes: u32,
     done: Arc<AtomicI64>,
-    handle: impl Fn(Order, i64) + Send + 'static,
+    handle: impl Fn(Option<(Order, i64)>) + Send + 'static,
 ) {
     let topic = harness::input();
     let consumer: BaseConsumer = client()
@@ -106,7 +120,9 @@ fn start_consuming(
                 let order =
                     serde_json::from_slice(record.payload().expect("a value")).expect("an order");
                 harness::arrived(&order);
-                handle(order, record.offset() + 1);
+                handle(Some((order, record.offset() + 1)));
+            } else {
+                handle(None);
             }
             if done.load(Relaxed) >= committed + enough {
                 committed = done.load(Relaxed);
@@ -119,7 +135,9 @@ fn start_consuming(
 
 fn start_counting(kilobytes: u32) {
     let done = Arc::<AtomicI64>::default();
-    start_consuming(kilobytes, done.clone(), move |_, next| done.store(next, Relaxed));
+    start_consuming(kilobytes, done.clone(), move |order| {
+        order.into_iter().for_each(|(_, next)| done.store(next, Relaxed))
+    });
 }
 
 async fn consume(kilobytes: u32) {
@@ -133,7 +151,10 @@ async fn process(kilobytes: u32, linger: &str) {
     let output = Output::new(harness::output(), linger, move |next: usize| {
         confirmed.store(next as i64, Relaxed)
     });
-    start_consuming(kilobytes, done, |order, next| output.send(&order.priced(), next as usize));
+    start_consuming(kilobytes, done, |order| match order {
+        Some((order, next)) => output.pipeline(&order.priced(), next as usize),
+        None => output.0.poll(Duration::ZERO),
+    });
     harness::rounds(harness::receive).await;
 }
 
@@ -141,7 +162,13 @@ type Awaited = Output<Box<oneshot::Sender<()>>>;
 
 impl Awaited {
     fn awaited(topic: String, linger: &str) -> &'static Self {
-        Self::new(topic, linger, |confirm| _ = confirm.send(()))
+        let output = Self::new(topic, linger, |confirm| _ = confirm.send(()));
+        std::thread::spawn(|| {
+            loop {
+                output.0.poll(Duration::from_secs(1));
+            }
+        });
+        output
     }
 
     async fn confirmed(&self, order: Order) {
@@ -153,9 +180,24 @@ impl Awaited {
 
 async fn send(linger: &str) {
     let output = Awaited::awaited(harness::output(), linger);
+    // The client sleeps in whole milliseconds, so a purge of nothing wakes it after a shorter linger.
+    let linger = Duration::from_secs_f64(linger.parse::<f64>().expect("a number") / 1000.0);
+    let is_lingering = &*Box::leak(Box::new(AtomicBool::new(linger.is_zero())));
+    let nudger = std::thread::spawn(move || {
+        loop {
+            std::thread::park();
+            std::thread::sleep(linger);
+            is_lingering.store(false, Relaxed);
+            output.0.purge(PurgeConfig::default().non_blocking());
+        }
+    });
+    let nudger = &*Box::leak(Box::new(nudger.thread().clone()));
     let send_each = |orders: Box<dyn Iterator<Item = Order> + Send>| async move {
         for order in orders {
             let id = order.id;
+            if !is_lingering.swap(true, Relaxed) {
+                nudger.unpark();
+            }
             output.confirmed(order).await;
             harness::passed(id);
         }
@@ -167,7 +209,10 @@ async fn send(linger: &str) {
 async fn send_all(linger: &str) {
     let output = Output::new(harness::output(), linger, |id: usize| harness::passed(id as u64));
     harness::rounds(async |count| {
-        harness::supply(count).for_each(|order| output.send(&order, order.id as usize));
+        harness::supply(count).for_each(|order| output.pipeline(&order, order.id as usize));
+        while output.0.in_flight_count() > 0 {
+            output.0.poll(Duration::from_millis(1));
+        }
         harness::finished().await;
     })
     .await;
@@ -190,13 +235,15 @@ fn main() {
                 .tuned(format!("{kilobytes} KB ahead")),
         );
     }
-    for (kilobytes, linger) in [(2048, "0"), (2048, "1"), (2048, "5"), (65_536, "5")] {
+    for (kilobytes, linger) in [(2048, "1"), (2048, "2"), (2048, "5"), (65_536, "2")] {
         let tuning = format!("{kilobytes} KB ahead, linger {linger} ms");
         runs.push(
             Run::new("kafka/process", "limit", move |_| process(kilobytes, linger)).tuned(tuning),
         );
     }
-    for (linger, is_one_thread) in [("0", true), ("0", false), ("0.1", true), ("0.1", false)] {
+    for (linger, is_one_thread) in
+        [("0", true), ("0", false), ("0.1", true), ("0.15", true), ("0.15", false)]
+    {
         let tuning =
             format!("linger {linger} ms{}", if is_one_thread { ", one thread" } else { "" });
         runs.push(
@@ -205,7 +252,7 @@ fn main() {
                 .tuned(tuning),
         );
     }
-    for linger in ["0", "1", "5"] {
+    for linger in ["1", "5", "2"] {
         runs.push(
             Run::new("kafka/send-all", "limit", move |_| send_all(linger))
                 .tuned(format!("linger {linger} ms")),

@@ -27,7 +27,7 @@ const CONSUMER: [(&str, &str); 5] = [
     ("enable.auto.commit", "false"),
     ("enable.auto.offset.store", "false"),
     ("isolation.level", "read_committed"),
-    ("queued.max.messages.kbytes", "8192"),
+    ("queued.max.messages.kbytes", "2048"),
     // librdkafka would wait a second whenever its queue is full.
     ("fetch.queue.backoff.ms", "5"),
 ];
@@ -116,6 +116,10 @@ impl Client {
             let message = "transactions need `acks: all`, and an idempotent producer";
             settings.fail("kafka.binder.transaction.transaction-id-prefix", message);
         }
+        // A transaction's records come all at once, and a commit waits for the last.
+        if client.number("linger.ms") == Some(0) {
+            client = client.with("linger.ms", 2);
+        }
         // librdkafka derives these from the transaction's timeout.
         client
             .properties
@@ -126,11 +130,6 @@ impl Client {
     /// A dead letter is larger than its original, which may also have come compressed.
     pub(super) fn with_room_for_dead_letters(self) -> Self {
         self.with("message.max.bytes", 1_000_000_000)
-    }
-
-    pub(crate) fn with_batches_below(self, limit: usize) -> Self {
-        let size = self.number("batch.size").unwrap_or(1_000_000);
-        self.with("batch.size", size.min(limit as u64 - limit as u64 / 32).max(1))
     }
 
     fn translate(settings: &Section<'_>, mut given: Properties<'_>, role: Role) -> Self {

@@ -14,7 +14,10 @@ use crate::client::classify;
 
 /// A rebalance makes commits fail for a while. Beyond this, the subscription ends with the cause.
 const PATIENCE: Duration = Duration::from_secs(30);
-const PAUSE: Duration = Duration::from_millis(100);
+
+/// After a commit that worked, and after one that failed. Each is a replicated write, and without
+/// a pause a busy member would make thousands a second.
+const PAUSES: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(100)];
 
 pub(super) fn list<'a>(
     offsets: impl IntoIterator<Item = (&'a Partition, &'a i64)>,
@@ -58,6 +61,7 @@ pub(super) fn run(shared: &Shared, consumer: &Member) -> Result<(), BinderError>
         if state.is_released {
             shared.wake_member();
         }
+        let pause = PAUSES[usize::from(result.is_err())];
         match result {
             _ if is_last => return result,
             Ok(()) => failing_since = None,
@@ -73,8 +77,8 @@ pub(super) fn run(shared: &Shared, consumer: &Member) -> Result<(), BinderError>
                         shared.source.binding
                     );
                 }
-                MutexGuard::unlocked(&mut state, || std::thread::sleep(PAUSE));
             }
         }
+        MutexGuard::unlocked(&mut state, || std::thread::sleep(pause));
     }
 }

@@ -14,6 +14,7 @@ use crate::{
     client::{CALL_TIMEOUT, classify, transient},
     connection::KafkaConnection,
     producer::{MAX_FLIGHT, Producer},
+    provision::Provisioned,
     route::Route,
     settings::Client,
     wire::Writer,
@@ -154,16 +155,16 @@ impl Transactor {
         if let Some(route) = self.routes.get(target) {
             return Ok(route.clone());
         }
-        let route = connection.route(target, |_, _| Ok(self.producer.clone())).await;
-        let (route, _) = route.map_err(|error| match error.kind() {
+        let failed = |error: BinderError| match error.kind() {
             ErrorKind::Transient => Aborted::Postponed(error),
             _ => blame(target, index, 0, error),
-        })?;
-        // A batch that is too large for the topic would take good records down with it.
-        let fitting = self.client.clone().with_batches_below(route.limits.max_batch);
+        };
+        let topic = Provisioned::new(connection, target).await.map_err(failed)?;
+        let fitting = topic.fit(self.client.clone());
         if fitting != self.client {
             (self.producer, self.client) = (start(&fitting).await?, fitting);
         }
+        let route = topic.route(std::slice::from_ref(&self.producer)).await.map_err(failed)?;
         if self.routes.len() == MAX_ROUTES {
             self.routes.clear();
         }

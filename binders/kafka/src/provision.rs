@@ -1,0 +1,124 @@
+//! From a target to a route.
+
+use std::{
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
+
+use futures_util::future::try_join_all;
+use rdkafka::producer::Producer as _;
+use streambind_runtime::binder::{BinderError, Target};
+
+use crate::{
+    client::existing_partitions,
+    connection::KafkaConnection,
+    producer::Producer,
+    route::Route,
+    settings::{self, Client},
+    topics::{Limits, TooFew, check_count},
+};
+
+/// How often `dynamic-partition-updates-enabled` looks for new partitions.
+const LOOK: Duration = Duration::from_secs(5);
+
+/// A target's topic, which is created if the binder is to do that.
+pub(crate) struct Provisioned {
+    topic: String,
+    pub(crate) settings: Arc<settings::Producer>,
+    limits: Limits,
+    /// The partitions that it is known to have, and those that it should.
+    least: u32,
+    wanted: (u32, TooFew),
+    is_for_copies: bool,
+}
+
+impl Provisioned {
+    pub(crate) async fn new(
+        KafkaConnection { plan, topics, .. }: &KafkaConnection,
+        target: &Target,
+    ) -> Result<Self, BinderError> {
+        let (topic, settings, wanted, too_few) = match target {
+            Target::DeadLetters(source) => {
+                let consumer = plan.consumer(&source.binding);
+                let wanted = match consumer.keys.dlq_partitions {
+                    Some(count) => count.0 as u32,
+                    None if consumer.keys.destination_is_pattern
+                        || !plan.keys.auto_create_topics =>
+                    {
+                        1
+                    }
+                    None => topics.partitions(&source.destination).await?.unwrap_or(1),
+                };
+                (plan.dead_letter_topic(source), &consumer.dead_letters, wanted, TooFew::Accept)
+            }
+            Target::Destination { binding, name, .. } | Target::Unrouted { binding, name, .. } => {
+                let settings = plan.producer(binding);
+                (name.clone(), settings, settings.partition_count, TooFew::Fail)
+            }
+        };
+        let least = topics.ensure(&topic, wanted, too_few, &settings.topic).await?;
+        let (limits, is_for_copies) =
+            (topics.limits(&topic).await, matches!(target, Target::DeadLetters(_)));
+        Ok(Self {
+            topic,
+            settings: settings.clone(),
+            limits,
+            least,
+            wanted: (wanted, too_few),
+            is_for_copies,
+        })
+    }
+
+    /// A batch that is too large for the topic would take good records down with it.
+    pub(crate) fn fit(&self, client: Client) -> Client {
+        let (size, limit) =
+            (client.number("batch.size").unwrap_or(1_000_000), self.limits.max_batch as u64);
+        client.with("batch.size", size.min(limit - limit / 32).max(1))
+    }
+
+    /// Each of `producers` looks the topic up, and is then ready to send.
+    pub(crate) async fn route(self, producers: &[Arc<Producer>]) -> Result<Route, BinderError> {
+        let Self { topic, settings, limits, least, wanted: (wanted, too_few), is_for_copies } =
+            self;
+        let count =
+            try_join_all(producers.iter().map(|producer| count(producer, &topic, least))).await?[0];
+        check_count(&topic, count, wanted, too_few)?;
+        let partitions = Arc::new(AtomicU32::new(count));
+        if settings.follows_partitions {
+            tokio::spawn(follow(
+                Arc::downgrade(&partitions),
+                producers.iter().map(Arc::downgrade).collect(),
+                topic.clone(),
+            ));
+        }
+        Ok(Route { topic, settings, is_for_copies, partitions, limits })
+    }
+}
+
+async fn count(producer: &Producer, topic: &str, least: u32) -> Result<u32, BinderError> {
+    let topic = topic.to_owned();
+    producer.call(move |producer| existing_partitions(producer.client(), &topic, least)).await
+}
+
+/// A partition can be used only once each producer knows of it.
+async fn follow(
+    partitions: Weak<AtomicU32>,
+    producers: Vec<Weak<Producer>>,
+    topic: String,
+) -> Option<()> {
+    loop {
+        tokio::time::sleep(LOOK).await;
+        let (partitions, producers) = (
+            partitions.upgrade()?,
+            producers.iter().map(Weak::upgrade).collect::<Option<Vec<_>>>()?,
+        );
+        if let Ok(counts) =
+            try_join_all(producers.iter().map(|producer| count(producer, &topic, 0))).await
+        {
+            partitions.store(counts.into_iter().min()?, Ordering::Relaxed);
+        }
+    }
+}
