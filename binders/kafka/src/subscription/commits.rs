@@ -1,4 +1,4 @@
-//! The thread that commits. One commit follows another, and covers all that was settled meanwhile.
+//! The thread that commits. Each commit covers all that was settled since the last.
 
 use std::time::{Duration, Instant};
 
@@ -15,9 +15,9 @@ use crate::client::classify;
 /// A rebalance makes commits fail for a while. Beyond this, the subscription ends with the cause.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// After a commit that worked, and after one that failed. Each is a replicated write, and without
-/// a pause a busy member would make thousands a second.
-const PAUSES: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(100)];
+/// After each commit, and ten times over after a failure. A commit is a replicated write, and a
+/// busy member would make thousands a second.
+const REST: Duration = Duration::from_millis(10);
 
 pub(super) fn list<'a>(
     offsets: impl IntoIterator<Item = (&'a Partition, &'a i64)>,
@@ -61,7 +61,6 @@ pub(super) fn run(shared: &Shared, consumer: &Member) -> Result<(), BinderError>
         if state.is_released {
             shared.wake_member();
         }
-        let pause = PAUSES[usize::from(result.is_err())];
         match result {
             _ if is_last => return result,
             Ok(()) => failing_since = None,
@@ -79,6 +78,12 @@ pub(super) fn run(shared: &Shared, consumer: &Member) -> Result<(), BinderError>
                 }
             }
         }
-        MutexGuard::unlocked(&mut state, || std::thread::sleep(pause));
+        state.is_resting = true;
+        if !state.is_closing && !state.lanes.uncommitted().any(|(.., is_revoked)| is_revoked) {
+            shared
+                .commit_due
+                .wait_for(&mut state, REST * if failing_since.is_some() { 10 } else { 1 });
+        }
+        state.is_resting = false;
     }
 }

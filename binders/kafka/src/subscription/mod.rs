@@ -62,6 +62,8 @@ struct State {
     /// The runtime has settled all that it will of the revoked lanes.
     is_released: bool,
     is_committing: bool,
+    /// Only a revocation or the end is reason to commit now.
+    is_resting: bool,
     /// From a moment when the lanes were ours, so that the broker refuses a transaction that is too late.
     generation: Option<Arc<ConsumerGroupMetadata>>,
     error: Option<BinderError>,
@@ -170,7 +172,9 @@ impl Subscription for KafkaSubscription {
         let mut state = self.shared.state.lock();
         if state.error.is_none() {
             state.lanes.settle(settlements);
-            self.shared.commit_due.notify_one();
+            if !state.is_resting {
+                self.shared.commit_due.notify_one();
+            }
         }
     }
 
