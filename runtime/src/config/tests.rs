@@ -320,6 +320,22 @@ fn under_springs_prefixes_an_unknown_key_is_a_warning() {
 }
 
 #[test]
+fn a_map_takes_entries_from_the_environment_too() {
+    let origins =
+        [Origin::Yaml("spring.kafka.properties: { sasl.jaas.config: file, linger.ms: 5 }".into())];
+    let variables = [
+        ("SPRING_KAFKA_PROPERTIES_SASL_JAAS_CONFIG", "secret"),
+        ("SPRING_KAFKA_PROPERTIES_CLIENT_RACK", "a"),
+    ];
+    let environment =
+        variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+    let properties = Properties::load_from(&origins, None, Path::new(""), environment).unwrap();
+    let map = Reader::new(properties, Default::default()).root().map("kafka.properties");
+    let expected = [("client.rack", "a"), ("linger.ms", "5"), ("sasl.jaas.config", "secret")];
+    assert!(map.iter().map(|(key, value)| (&**key, &**value)).eq(expected), "{map:?}");
+}
+
+#[test]
 fn a_spring_key_that_would_change_delivery_is_never_ignored() {
     for setting in ["consumer.batch-mode: true", "consumer.auto-startup: false"] {
         assert_has(

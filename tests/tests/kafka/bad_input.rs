@@ -40,6 +40,23 @@ async fn a_missing_permission_is_named() {
 }
 
 #[tokio::test]
+async fn with_a_retry_interval_an_input_that_may_not_read_keeps_trying() {
+    let (cluster, logs) = (Cluster::new(), Captured::start());
+    let yaml = format!(
+        "streambind: {{ {}, bindings.f-in-0: {{ destination: $in, group: $g }},
+           kafka.binder.auto-create-topics: false, kafka.binder.authorization-exception-retry-interval: 1s }}",
+        sasl(&cluster, "PLAIN", "bob", r#"se\"cret"#)
+    );
+    let builder =
+        App::builder().config_yaml(cluster.name(&yaml)).function(records).state(Seen::default());
+    let warned = |line: &str| line.contains("WARN") && line.contains("authorization failed");
+    tokio::select! {
+        ended = builder.start() => panic!("{:?}", ended.err()),
+        () = eventually("a warning", async || logs.text().lines().any(warned)) => {}
+    }
+}
+
+#[tokio::test]
 async fn an_illegal_topic_name_fails_start_up_or_its_send() {
     let cluster = Cluster::new();
     for binding in ["f-in-0", "f-out-0"] {

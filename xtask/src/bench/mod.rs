@@ -73,8 +73,12 @@ fn race(mut field: Vec<Contender>) -> Result<Vec<Contender>> {
     let is_a_rate = !scenario.contains("latency") && !scenario.contains("footprint");
     if is_a_rate {
         field = qualify(field)?;
+    } else if scenario.contains("latency") {
+        field
+            .iter_mut()
+            .try_for_each(|contender| contender.subject.measure(contender.count).map(drop))?;
     }
-    for _ in 0..if is_a_rate { ROUNDS } else { 3 } {
+    for _ in 0..if scenario.ends_with("-1000") || is_a_rate { ROUNDS } else { 3 } {
         for contender in &mut field {
             let mut sample = contender.subject.measure(contender.count)?;
             while is_a_rate && (contender.count as f64) < sample.msgs_per_s {
@@ -84,11 +88,16 @@ fn race(mut field: Vec<Contender>) -> Result<Vec<Contender>> {
             contender.samples.push(sample);
         }
     }
+    let rate = |contender: &Contender| {
+        report::Row::new(&contender.entry, &contender.samples).median.msgs_per_s
+    };
+    while drop_slowest(&mut field, |_| 1, rate) {}
     Ok(field)
 }
 
 /// Runs each contender until its rate is level, which warms it and sizes its rounds. Of a
-/// subject's tunings, keeps the fastest that keeps order and the fastest that does not.
+/// subject's tunings, keeps the fastest that keeps order and the fastest that does not. The limit
+/// keeps three, since a short trial can mislead and every ratio rests on it.
 fn qualify(field: Vec<Contender>) -> Result<Vec<Contender>> {
     let mut qualified: Vec<Contender> = Vec::new();
     for mut contender in field {
@@ -97,20 +106,36 @@ fn qualify(field: Vec<Contender>) -> Result<Vec<Contender>> {
             contender.count =
                 (contender.subject.measure(before)?.msgs_per_s * ROUND_SECONDS).max(100.0) as u64;
             if round > 0 && contender.count < before + before / 10 {
-                // One bad round must not cost a subject its best tuning.
                 contender.count = contender.count.max(before);
                 break;
             }
         }
-        let class =
-            |c: &Contender| (c.entry.subject.clone(), c.entry.tuning.is_some(), c.entry.ordered);
-        match qualified.iter_mut().find(|rival| class(rival) == class(&contender)) {
-            Some(rival) if rival.count < contender.count => *rival = contender,
-            Some(_) => {}
-            None => qualified.push(contender),
-        }
+        qualified.push(contender);
+        drop_slowest(
+            &mut qualified,
+            |entry| if entry.subject == "limit" { 3 } else { 1 },
+            |c| c.count as f64,
+        );
     }
     Ok(qualified)
+}
+
+/// Drops the slowest of some rivals that are more than their `places`. Returns whether there were any.
+fn drop_slowest(
+    field: &mut Vec<Contender>,
+    places: impl Fn(&Entry) -> usize,
+    rate: impl Fn(&Contender) -> f64,
+) -> bool {
+    let class = |Contender { entry, .. }: &Contender| {
+        (entry.subject.clone(), entry.tuning.is_some(), entry.ordered)
+    };
+    let is_spare = |one: &Contender| {
+        field.iter().filter(|other| class(other) == class(one)).count() > places(&one.entry)
+    };
+    let spare = field.iter().enumerate().filter(|(_, one)| is_spare(one));
+    let slowest =
+        spare.min_by(|(_, a), (_, b)| rate(a).total_cmp(&rate(b))).map(|(index, _)| index);
+    slowest.map(|index| field.remove(index)).is_some()
 }
 
 impl Contender {

@@ -229,21 +229,19 @@ async fn latency(per_second: u64) {
 
 fn main() {
     let mut runs = Vec::new();
-    for kilobytes in [2048, 8192, 65_536] {
+    for kilobytes in [2048, 65_536] {
         runs.push(
             Run::new("kafka/consume", "limit", move |_| consume(kilobytes))
                 .tuned(format!("{kilobytes} KB ahead")),
         );
     }
-    for (kilobytes, linger) in [(2048, "1"), (2048, "2"), (2048, "5"), (65_536, "2")] {
+    for (kilobytes, linger) in [(2048, "2"), (2048, "5")] {
         let tuning = format!("{kilobytes} KB ahead, linger {linger} ms");
         runs.push(
             Run::new("kafka/process", "limit", move |_| process(kilobytes, linger)).tuned(tuning),
         );
     }
-    for (linger, is_one_thread) in
-        [("0", true), ("0", false), ("0.1", true), ("0.15", true), ("0.15", false)]
-    {
+    for (linger, is_one_thread) in [("0", true), ("0.1", true), ("0.15", false)] {
         let tuning =
             format!("linger {linger} ms{}", if is_one_thread { ", one thread" } else { "" });
         runs.push(
@@ -252,7 +250,7 @@ fn main() {
                 .tuned(tuning),
         );
     }
-    for linger in ["1", "5", "2"] {
+    for linger in ["5", "2"] {
         runs.push(
             Run::new("kafka/send-all", "limit", move |_| send_all(linger))
                 .tuned(format!("linger {linger} ms")),

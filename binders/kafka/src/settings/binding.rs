@@ -231,6 +231,12 @@ impl Producer {
             follows_partitions: common.get_or("dynamic-partition-updates-enabled", "false"),
             ..Self::from(settings, &side(settings, binding, "producer"))
         };
+        if common
+            .get::<String>("on-unrouted")
+            .is_some_and(|value| value.eq_ignore_ascii_case("fail"))
+        {
+            common.warn("on-unrouted", "has no effect on Kafka, which keeps what no group reads");
+        }
         // With transactions, Spring takes the serializers from there.
         if BinderKeys::transaction_id_prefix(settings).is_some() {
             let (own, shared) = (&mut producer.client, Client::transactional(settings));
