@@ -2,11 +2,7 @@ use std::sync::Arc;
 
 use tokio::{sync::mpsc, task::JoinHandle};
 
-use super::{
-    Shared,
-    backlog::Lane,
-    worker::{Task, Worker},
-};
+use super::{Shared, backlog::Lane, task::Task, worker::Worker};
 use crate::{function::blocking::one_blocking_call_at_a_time, output::inside_app};
 
 /// A container's workers, started as they are needed. Dropping it cancels their calls.

@@ -15,6 +15,7 @@ mod pump;
 mod recovery;
 mod settlements;
 mod span_map;
+mod task;
 mod transactions;
 mod window;
 mod worker;
@@ -79,7 +80,7 @@ struct Shared {
 /// Bounded in number by the window, since each is about open deliveries.
 #[expect(clippy::large_enum_variant, reason = "nearly every event is a report")]
 enum Event {
-    Report(worker::Report),
+    Report(task::Report),
     /// A consumer acknowledged while its handler was still running.
     EarlyAck(Seq),
     /// An `Ack` that outlived its handler was used or dropped, on the given attempt.

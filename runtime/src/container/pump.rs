@@ -22,9 +22,9 @@ use super::{
     ledger::{Cause, Ledger},
     ordering,
     recovery::Recovery,
+    task::{Assignment, Report, Task, Verdict},
     transactions::Transactions,
     window::{Load, Window},
-    worker::{Assignment, Report, Task, Verdict},
 };
 use crate::{
     binder::{Credit, Delivery, Queue},

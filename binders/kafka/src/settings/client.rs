@@ -32,7 +32,7 @@ const CONSUMER: [(&str, &str); 5] = [
     ("fetch.queue.backoff.ms", "5"),
 ];
 
-const PRODUCER: [(&str, &str); 7] = [
+const PRODUCER: [(&str, &str); 8] = [
     ("acks", "all"),
     ("linger.ms", "0"),
     ("message.max.bytes", "1048576"),
@@ -42,6 +42,8 @@ const PRODUCER: [(&str, &str); 7] = [
     // The runtime bounds what is in flight.
     ("queue.buffering.max.kbytes", "2147483647"),
     ("queue.buffering.max.messages", "0"),
+    // Its default is twice the linger, which would scatter a burst of records that have no key.
+    ("sticky.partitioning.linger.ms", "10"),
 ];
 
 const TRANSACTIONAL: [(&str, &str); 3] = [

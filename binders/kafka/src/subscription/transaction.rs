@@ -138,6 +138,10 @@ impl Transactor {
                 &generation,
                 CALL_TIMEOUT,
             );
+            // The last reports are still being freed, at which a commit would sleep for 100 ms.
+            for _ in (0..100).take_while(|_| producer.in_flight_count() > 0) {
+                std::thread::sleep(Duration::from_micros(200));
+            }
             Ok(sent.and_then(|()| producer.commit_transaction(CALL_TIMEOUT)))
         });
         committing.await?.map_err(|error| match is_out_of_date(&error) {
