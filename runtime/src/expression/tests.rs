@@ -20,7 +20,7 @@ fn springs_forms_have_springs_values() {
     let order = message(
         r#"{"skip":{"id":1},"id":42,"big":5000000000,"to":{"city":"Oslo"},"lines":[3,4],"none":null}"#,
     );
-    let cases: [(&str, HeaderValue); 30] = [
+    let cases: [(&str, HeaderValue); 31] = [
         ("payload.id", 42.into()),
         ("payload.big", 5_000_000_000i64.into()),
         ("payload.to.city", "Oslo".into()),
