@@ -11,6 +11,7 @@ use streambind_runtime::{
 };
 
 use crate::{
+    client::{is_denial, transient},
     connection::KafkaConnection,
     settings::{self, BinderKeys, Client, Consumer, Producer},
     topics::check_name,
@@ -50,6 +51,12 @@ impl Plan {
 
     fn is_input(&self, source: &Source) -> bool {
         !source.binding.is_empty() && self.consumers.contains_key(&source.binding)
+    }
+
+    /// With `authorization-exception-retry-interval`, a missing permission may pass.
+    pub(crate) fn for_input(&self, error: BinderError) -> BinderError {
+        let is_patient = self.keys.authorization_exception_retry_interval.is_some();
+        if is_patient && is_denial(&error) { transient(error) } else { error }
     }
 
     pub(crate) fn group(&self, source: &Source) -> String {

@@ -75,12 +75,18 @@ pub(crate) fn of_code(what: impl Display, code: Code) -> BinderError {
     BinderError::new(kind, format!("{what}: {code}{advice}"))
 }
 
+const DENIED: &str = "; the user needs an ACL that allows it";
+
+pub(crate) fn is_denial(error: &BinderError) -> bool {
+    error.to_string().ends_with(DENIED)
+}
+
 fn kind(code: Code) -> (ErrorKind, &'static str) {
     let advice = match code {
         Code::ClusterAuthorizationFailed
         | Code::GroupAuthorizationFailed
         | Code::TopicAuthorizationFailed
-        | Code::TransactionalIdAuthorizationFailed => "; the user needs an ACL that allows it",
+        | Code::TransactionalIdAuthorizationFailed => DENIED,
         Code::InconsistentGroupProtocol => {
             "; give it the `partition.assignment.strategy` of the group's other members"
         }

@@ -55,7 +55,7 @@ impl KafkaConnection {
         asking.await.map_err(|error| match error.kind() {
             ErrorKind::Fatal => error,
             kind => {
-                let servers = self.plan.admin.get("bootstrap.servers").unwrap_or_default();
+                let servers = self.plan.admin.servers();
                 BinderError::new(kind, format!("Kafka at {servers}: {error}"))
             }
         })
@@ -89,7 +89,9 @@ impl Connection for KafkaConnection {
         }
         let readers = source.readers;
         let wanted = readers.instances.saturating_mul(readers.concurrency);
-        self.topics.ensure(&source.destination, wanted, TooFew::Warn, &consumer.topic).await?;
+        let ensured =
+            self.topics.ensure(&source.destination, wanted, TooFew::Warn, &consumer.topic);
+        ensured.await.map_err(|error| self.plan.for_input(error))?;
         if consumer.keys.enable_dlq && self.plan.keys.auto_create_topics {
             self.publisher(&Target::DeadLetters(source.clone())).await?;
         }

@@ -39,7 +39,8 @@ impl Pool {
 
 impl Producers {
     fn start(client: &Client) -> Result<Self, BinderError> {
-        if client.number("linger.ms") != Some(0) {
+        // With no acks, a record counts as landed while another socket could still overtake it.
+        if client.number("linger.ms") != Some(0) || client.number("acks") == Some(0) {
             return Ok(Self { all: vec![Producer::start(client)?.into()], nudges: None });
         }
         let start = |pace: Pace| {

@@ -103,12 +103,13 @@ async fn count(producer: &Producer, topic: &str, least: u32) -> Result<u32, Bind
     producer.call(move |producer| existing_partitions(producer.client(), &topic, least)).await
 }
 
-/// A partition can be used only once each producer knows of it.
+/// A partition is used a look after each producer has heard of it, when its leader is ready.
 async fn follow(
     partitions: Weak<AtomicU32>,
     producers: Vec<Weak<Producer>>,
     topic: String,
 ) -> Option<()> {
+    let mut heard = None;
     loop {
         tokio::time::sleep(LOOK).await;
         let (partitions, producers) = (
@@ -118,7 +119,10 @@ async fn follow(
         if let Ok(counts) =
             try_join_all(producers.iter().map(|producer| count(producer, &topic, 0))).await
         {
-            partitions.store(counts.into_iter().min()?, Ordering::Relaxed);
+            let now = counts.into_iter().min()?;
+            heard
+                .replace(now)
+                .inspect(|before| partitions.store(now.min(*before), Ordering::Relaxed));
         }
     }
 }

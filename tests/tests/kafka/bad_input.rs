@@ -44,7 +44,7 @@ async fn with_a_retry_interval_an_input_that_may_not_read_keeps_trying() {
     let (cluster, logs) = (Cluster::new(), Captured::start());
     let yaml = format!(
         "streambind: {{ {}, bindings.f-in-0: {{ destination: $in, group: $g }},
-           kafka.binder.auto-create-topics: false, kafka.binder.authorization-exception-retry-interval: 1s }}",
+           kafka.binder.authorization-exception-retry-interval: 1s }}",
         sasl(&cluster, "PLAIN", "bob", r#"se\"cret"#)
     );
     let builder =

@@ -12,10 +12,9 @@ use super::{
 };
 use crate::wire::Format;
 
-const USUAL_SERVERS: (&str, &str) = ("bootstrap.servers", "localhost:9092");
+const SERVERS: &str = "bootstrap.servers";
 
-const EVERY_CLIENT: [(&str, &str); 5] = [
-    USUAL_SERVERS,
+const EVERY_CLIENT: [(&str, &str); 4] = [
     ("client.id", "streambind"),
     ("enable.metrics.push", "false"),
     ("reconnect.backoff.max.ms", "1000"),
@@ -152,16 +151,29 @@ impl Client {
         )
     }
 
-    /// Takes the address and the login that it lacks from `other`. A Spring service can give them
-    /// to its bindings alone, where the binder needs more clients than those.
+    /// Takes the address and the login of `other`, if it has no address, or the same one and no
+    /// login. A Spring service can give them to its bindings alone, and the binder needs more clients.
     pub(crate) fn borrow_access(&mut self, other: &Self) {
-        self.properties.retain(|name, value| (&**name, &**value) != USUAL_SERVERS);
-        let grants_access = |name: &str| {
-            ["bootstrap.", "sasl.", "security.", "ssl."].iter().any(|start| name.starts_with(start))
+        let has_login = self.get("sasl.username").or(self.get("ssl.key.pem")).is_some();
+        let borrows = match (self.get(SERVERS), other.get(SERVERS)) {
+            (None, Some(_)) => true,
+            (own, theirs) => {
+                own == theirs && !has_login && other.get("security.protocol").is_some()
+            }
         };
-        for (name, value) in other.properties.iter().filter(|(name, _)| grants_access(name)) {
-            self.properties.entry(name.clone()).or_insert_with(|| value.clone());
+        let grants_access = |name: &str| {
+            [SERVERS, "sasl.", "security.", "ssl."].iter().any(|start| name.starts_with(start))
+        };
+        if borrows {
+            self.properties.retain(|name, _| !grants_access(name));
+            self.properties.extend(
+                other.properties.clone().into_iter().filter(|(name, _)| grants_access(name)),
+            );
         }
+    }
+
+    pub(crate) fn servers(&self) -> &str {
+        self.get(SERVERS).unwrap_or("localhost:9092")
     }
 
     /// Java has no objection to a `lower` that is above `upper`, and librdkafka has.
@@ -198,7 +210,7 @@ impl Client {
     pub(crate) fn config(&self) -> ClientConfig {
         let mut config: ClientConfig = self.properties.clone().into_iter().collect();
         let is_debugging = self.get("debug").is_some();
-        config.set_log_level(if is_debugging {
+        config.set(SERVERS, self.servers()).set_log_level(if is_debugging {
             RDKafkaLogLevel::Debug
         } else {
             RDKafkaLogLevel::Info
@@ -230,4 +242,27 @@ fn format(given: &mut Properties<'_>, part: &str, role: Role) -> Format {
             Format::default()
         })
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_login_goes_only_to_the_cluster_that_it_is_for() {
+        let lender = Client::default().or(&[
+            (SERVERS, "b"),
+            ("security.protocol", "SASL_SSL"),
+            ("sasl.username", "bob"),
+        ]);
+        for (own, expected) in [
+            (&[][..], ("b", Some("bob"))),
+            (&[(SERVERS, "b")], ("b", Some("bob"))),
+            (&[(SERVERS, "a")], ("a", None)),
+        ] {
+            let mut client = Client::default().or(own);
+            client.borrow_access(&lender);
+            assert_eq!((client.servers(), client.get("sasl.username")), expected);
+        }
+    }
 }

@@ -55,8 +55,9 @@ const CEILINGS: [(&str, u64); 8] = [
     ("max.poll.interval.ms", 86_400_000),
     ("message.max.bytes", 1_000_000_000),
     ("request.timeout.ms", 300_000),
-    ("session.timeout.ms", 3_600_000),
-    ("topic.metadata.refresh.interval.ms", 3_600_000),
+    ("session.timeout.ms", 1_800_000),
+    // Three times this, in microseconds, must fit 32 bits, or librdkafka's cache keeps nothing.
+    ("topic.metadata.refresh.interval.ms", 700_000),
 ];
 
 /// librdkafka's properties for one of the Java client's. Reports one that has no counterpart.
@@ -80,7 +81,6 @@ pub(super) fn translate(name: &str, given: &Given<'_>, role: Role) -> Vec<(Strin
         ("compression.gzip.level" | "compression.lz4.level" | "compression.zstd.level", _) => {
             (&["compression.level"], value)
         }
-        ("compression.codec", _) => (&["compression.type"], value),
         ("fetch.max.wait.ms", _) => (&["fetch.wait.max.ms"], value),
         ("isolation.level", _) => (&[name], &lower.replace('-', "_")),
         ("max.request.size", _) => (&["message.max.bytes"], value),

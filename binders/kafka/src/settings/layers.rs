@@ -109,6 +109,17 @@ const UNSERVED: &[(&str, Unserved)] = &[
     ("template.**", Harmless),
 ];
 
+/// librdkafka's other names for properties that the binder has defaults for, or looks at.
+const ALIASES: [(&str, &str); 7] = [
+    ("compression.codec", "compression.type"),
+    ("max.in.flight", "max.in.flight.requests.per.connection"),
+    ("message.send.max.retries", "retries"),
+    ("metadata.broker.list", "bootstrap.servers"),
+    ("queue.buffering.max.ms", "linger.ms"),
+    ("request.required.acks", "acks"),
+    ("sasl.mechanisms", "sasl.mechanism"),
+];
+
 const JAAS: [&str; 2] = ["kafka.jaas", "kafka.binder.jaas"];
 
 pub(super) fn declare(schema: &mut Schema) {
@@ -169,6 +180,7 @@ impl<'a> Properties<'a> {
     }
 
     fn set(&mut self, name: &str, place: &Section<'a>, key: &str, value: Option<String>) {
+        let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, java)| java);
         let given =
             |value| (name.to_owned(), Given { value, place: place.clone(), key: key.into() });
         self.0.extend(value.map(given));

@@ -89,7 +89,7 @@ fn login(given: &mut Properties<'_>, is_used: bool, native: &mut BTreeMap<String
     if !is_used {
         return;
     }
-    let mechanism = given.0.get("sasl.mechanism").or(given.0.get("sasl.mechanisms"));
+    let mechanism = given.0.get("sasl.mechanism");
     if let Some(other) =
         mechanism.filter(|given| given.value != "PLAIN" && !given.value.starts_with("SCRAM-"))
     {

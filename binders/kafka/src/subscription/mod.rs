@@ -21,8 +21,8 @@ use futures_util::future::BoxFuture;
 use parking_lot::{Condvar, Mutex};
 use rdkafka::consumer::ConsumerGroupMetadata;
 use streambind_runtime::binder::{
-    Aborted, BinderError, Credit, Delivery, ErrorKind, Revocation, Settlement, Source,
-    Subscription, Transaction, async_trait,
+    Aborted, BinderError, Credit, Delivery, Revocation, Settlement, Source, Subscription,
+    Transaction, async_trait,
 };
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::WaitForCancellationFutureOwned;
@@ -86,13 +86,7 @@ impl Shared {
     }
 
     fn fail(&self, error: BinderError) {
-        let is_patient = self.connection.plan.keys.authorization_exception_retry_interval.is_some();
-        let is_passing = is_patient
-            && error.kind() == ErrorKind::Fatal
-            && error.to_string().contains("Authorization");
-        self.tell(|state| {
-            _ = state.error.get_or_insert(if is_passing { transient(error) } else { error })
-        });
+        self.tell(|state| _ = state.error.get_or_insert(self.connection.plan.for_input(error)));
         self.joined.notify_one();
         self.close();
     }

@@ -79,11 +79,17 @@ impl Transactor {
         // A successor with the same id aborts the transaction, which would otherwise hold readers
         // up until its timeout. librdkafka's own abort can leave a producer that fences itself.
         match start(&self.client).await {
-            Ok(successor) => self.producer = successor,
+            Ok(successor) => self.replace(successor),
             Err(_) if matches!(cause, Aborted::Failed(_)) => {}
             Err(error) => return Err(error.into()),
         }
         Err(cause)
+    }
+
+    /// A route follows new partitions through the producer that it was made with.
+    fn replace(&mut self, producer: Arc<Producer>) {
+        self.producer = producer;
+        self.routes.clear();
     }
 
     async fn attempt(
@@ -166,7 +172,8 @@ impl Transactor {
         let topic = Provisioned::new(connection, target).await.map_err(failed)?;
         let fitting = topic.fit(self.client.clone());
         if fitting != self.client {
-            (self.producer, self.client) = (start(&fitting).await?, fitting);
+            self.replace(start(&fitting).await?);
+            self.client = fitting;
         }
         let route = topic.route(std::slice::from_ref(&self.producer)).await.map_err(failed)?;
         if self.routes.len() == MAX_ROUTES {
