@@ -126,7 +126,7 @@ impl Route {
                 properties: wire::properties(&message, &self.patterns, self.is_persistent, delay, now)?,
                 body: message.payload.clone().unwrap_or_default(),
                 header_bytes: header_bytes(&message),
-is_mandatory: !is_held_back,
+                is_mandatory: !is_held_back,
             })
         });
         (count, publication)
