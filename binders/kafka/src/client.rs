@@ -173,7 +173,8 @@ struct Heard {
     reason: String,
     /// A broker would not let the client in.
     is_refusal: bool,
-    outages: u64,
+    /// It has found all brokers down since the last call ended. librdkafka may say so only once.
+    is_down: bool,
 }
 
 impl Troubles {
@@ -183,7 +184,7 @@ impl Troubles {
         let is_cut_off =
             ["ransport", "imed out", "destroyed"].iter().any(|sign| reason.contains(sign));
         self.0.send_modify(|heard| match code {
-            Some(Code::AllBrokersDown) => heard.outages += 1,
+            Some(Code::AllBrokersDown) => heard.is_down = true,
             _ => {
                 heard.reason = reason.to_owned();
                 heard.is_refusal = match code {
@@ -217,11 +218,9 @@ impl Troubles {
         })
     }
 
-    /// Resolves when the client next finds all brokers down.
+    /// Resolves once the client has found all brokers down.
     pub(crate) async fn outage(&self) {
-        let mut heard = self.0.subscribe();
-        let before = heard.borrow().outages;
-        let _ = heard.wait_for(|heard| heard.outages > before).await;
+        let _ = self.0.subscribe().wait_for(|heard| heard.is_down).await;
     }
 
     /// Waits for `call`, unless it becomes plain first that no broker will answer it. An error
@@ -244,8 +243,7 @@ impl Troubles {
         };
         let result = result.map_err(|error| self.explain(error));
         self.0.send_if_modified(|heard| {
-            heard.is_refusal = false;
-            heard.reason.clear();
+            *heard = Heard::default();
             false
         });
         result
@@ -269,5 +267,21 @@ impl Heard {
     /// Without the timings, which would make each repeat look new.
     fn cause(&self) -> String {
         self.reason.split(" (after ").next().unwrap_or_default().to_owned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_outage_that_was_reported_before_a_call_ends_that_call_and_no_later_one() {
+        let troubles = Troubles::default();
+        troubles.note(&KafkaError::Global(Code::AllBrokersDown), "1/1 brokers are down");
+        let slow = || tokio::time::sleep(CALL_TIMEOUT).map(Ok);
+        assert!(troubles.racing(slow()).await.is_err());
+        assert!(troubles.racing(slow()).await.is_ok());
     }
 }

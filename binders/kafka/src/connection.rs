@@ -39,13 +39,12 @@ impl KafkaConnection {
         let topics = Arc::new(Topics::new(plan.clone())?);
         let connection =
             Self { plan, topics, pool: Arc::default(), ended: CancellationToken::new() };
-        connection.reach().await.map(|()| connection)
+        connection.reach(connection.plan.keys.health_timeout.0).await.map(|()| connection)
     }
 
-    async fn reach(&self) -> Result<(), BinderError> {
+    async fn reach(&self, limit: Duration) -> Result<(), BinderError> {
         // Asking for all topics would be dear in a large cluster.
         let topic = self.topics.known.get().map_or("__consumer_offsets", String::as_str).to_owned();
-        let limit = self.plan.keys.health_timeout.0;
         let asking = self.topics.probe.call(move |probe| {
             let answer = probe.client().fetch_metadata(Some(&topic), limit);
             answer
@@ -128,7 +127,7 @@ impl Connection for KafkaConnection {
             loop {
                 let _ = tokio::time::timeout(PULSE, self.topics.probe.troubles().outage()).await;
                 // A client keeps asking a broker that hangs, so a new one has the last word.
-                if self.reach().await.is_err()
+                if self.reach(PULSE.min(self.plan.keys.health_timeout.0)).await.is_err()
                     && let Err(error) = Self::open(self.plan.clone()).await
                 {
                     return error;

@@ -41,6 +41,8 @@ impl Cluster {
     }
 
     pub(crate) fn on(kafka: Kafka) -> Self {
+        // As the binder does, since a plain client may be the first.
+        openssl_sys::init();
         Self { kafka, prefix: format!("t{:x}-", fastrand::u64(..)) }
     }
 

@@ -208,6 +208,8 @@ impl Client {
     }
 
     pub(crate) fn config(&self) -> ClientConfig {
+        // Left to librdkafka, OpenSSL would free its state at exit under threads that still use it.
+        openssl_sys::init();
         let mut config: ClientConfig = self.properties.clone().into_iter().collect();
         let is_debugging = self.get("debug").is_some();
         config.set(SERVERS, self.servers()).set_log_level(if is_debugging {
