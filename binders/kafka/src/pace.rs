@@ -31,7 +31,7 @@ impl Pace {
         Duration::from_micros(match self {
             Self::Single => 0,
             Self::Burst => 150,
-            Self::Stream => 2000,
+            Self::Stream => 5000,
         })
     }
 }
