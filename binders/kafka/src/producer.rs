@@ -10,7 +10,7 @@ use std::{
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use rdkafka::{
-    ClientContext,
+    ClientContext, Message,
     config::RDKafkaLogLevel,
     error::{KafkaError, RDKafkaErrorCode as Code},
     producer::{BaseProducer, DeliveryResult, Producer as _, ProducerContext, PurgeConfig},
@@ -34,6 +34,7 @@ pub(crate) struct Producer(Arc<BaseProducer<Reports>>);
 pub(crate) struct Reports {
     flights: Mutex<Flights>,
     pub(crate) troubles: Troubles,
+    is_idempotent: bool,
 }
 
 #[derive(Default)]
@@ -62,7 +63,9 @@ pub(crate) enum Failure {
 
 impl Producer {
     pub(crate) fn start(client: &Client) -> Result<Self, BinderError> {
-        let created = client.config().create_with_context(Reports::default());
+        let is_idempotent = client.get("enable.idempotence") == Some("true");
+        let created =
+            client.config().create_with_context(Reports { is_idempotent, ..Reports::default() });
         let producer: Arc<BaseProducer<_>> =
             Arc::new(created.map_err(|error| classify("cannot make a producer", &error))?);
         let own = producer.clone();
@@ -199,7 +202,16 @@ impl ProducerContext for Reports {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult<'_>, number: usize) {
-        self.report(number, result.as_ref().err().map(|(error, _)| Failure::of(error)));
+        let failure = match result {
+            // librdkafka infers that it was delivered, because a later one was. But a partition
+            // that knows nothing of this producer takes that one whatever is missing before it.
+            Ok(record) if self.is_idempotent && record.offset() < 0 => {
+                Some(Failure::Undelivered(Code::Inconsistent))
+            }
+            Ok(_) => None,
+            Err((error, _)) => Some(Failure::of(error)),
+        };
+        self.report(number, failure);
     }
 }
 

@@ -1,4 +1,4 @@
-use std::{io, net::Ipv4Addr};
+use std::{io, net::Ipv4Addr, sync::Arc};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, copy},
@@ -18,6 +18,9 @@ pub struct Proxy {
     listener: JoinHandle<()>,
 }
 
+/// May change a request to Kafka. Returns whether it is to wait for the next one.
+type Tamper = Arc<dyn Fn(&mut [u8]) -> bool + Send + Sync>;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Order {
     Reset,
@@ -28,22 +31,35 @@ enum Order {
 impl Proxy {
     /// Forwards to `server`.
     pub async fn start(server: u16) -> io::Result<Self> {
-        Self::listen(server, false).await
+        Self::listen(server, None).await
     }
 
     /// Forwards to a Kafka, and puts its own port in place of the one that the broker announces.
     pub async fn start_for_kafka(server: u16) -> io::Result<Self> {
-        Self::listen(server, true).await
+        Self::tamper_with_kafka(server, |_| false).await
     }
 
-    async fn listen(server: u16, is_kafka: bool) -> io::Result<Self> {
+    /// The same, and shows `tamper` each request. One for which it returns true waits for the next.
+    pub async fn tamper_with_kafka(
+        server: u16,
+        tamper: impl Fn(&mut [u8]) -> bool + Send + Sync + 'static,
+    ) -> io::Result<Self> {
+        Self::listen(server, Some(Arc::new(tamper))).await
+    }
+
+    async fn listen(server: u16, kafka: Option<Tamper>) -> io::Result<Self> {
         let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let (port, order) = (socket.local_addr()?.port(), watch::Sender::new(Order::Reset));
         let mut orders = order.subscribe();
         let listener = tokio::spawn(async move {
             while let Ok((client, _)) = socket.accept().await {
                 if *orders.borrow_and_update() != Order::Refuse {
-                    tokio::spawn(forward(client, server, is_kafka.then_some(port), orders.clone()));
+                    tokio::spawn(forward(
+                        client,
+                        server,
+                        kafka.clone().map(|tamper| (port, tamper)),
+                        orders.clone(),
+                    ));
                 }
             }
         });
@@ -76,7 +92,7 @@ impl Drop for Proxy {
 async fn forward(
     mut client: TcpStream,
     port: u16,
-    announced: Option<u16>,
+    kafka: Option<(u16, Tamper)>,
     mut orders: watch::Receiver<Order>,
 ) -> io::Result<()> {
     let mut server = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
@@ -85,13 +101,19 @@ async fn forward(
     let ((mut requests, mut to_client), (mut replies, mut to_server)) =
         (client.split(), server.split());
     let replying = async {
-        match announced {
-            Some(own) => readdress(&mut replies, &mut to_client, [port, own]).await,
+        match &kafka {
+            Some((own, _)) => readdress(&mut replies, &mut to_client, [port, *own]).await,
             None => copy(&mut replies, &mut to_client).await,
         }
     };
+    let requesting = async {
+        match &kafka {
+            Some((_, tamper)) => pass_requests(&mut requests, &mut to_server, tamper).await,
+            None => copy(&mut requests, &mut to_server).await,
+        }
+    };
     tokio::select! {
-        _ = copy(&mut requests, &mut to_server) => return Ok(()),
+        _ = requesting => return Ok(()),
         _ = replying => return Ok(()),
         _ = orders.changed() => {}
     }
@@ -108,13 +130,33 @@ async fn readdress(
 ) -> io::Result<u64> {
     let [old, new] = ports.map(|port| [&b"127.0.0.1"[..], &u32::from(port).to_be_bytes()].concat());
     loop {
-        let length = replies.read_u32().await?;
-        let mut reply = length.to_be_bytes().to_vec();
-        reply.resize(4 + length as usize, 0);
-        replies.read_exact(&mut reply[4..]).await?;
+        let mut reply = read_frame(replies).await?;
         while let Some(at) = memchr::memmem::find(&reply, &old) {
             reply[at..at + new.len()].copy_from_slice(&new);
         }
         client.write_all(&reply).await?;
     }
+}
+
+async fn pass_requests(
+    requests: &mut ReadHalf<'_>,
+    server: &mut WriteHalf<'_>,
+    tamper: &Tamper,
+) -> io::Result<u64> {
+    loop {
+        let mut request = read_frame(requests).await?;
+        if tamper(&mut request) {
+            request.extend(read_frame(requests).await?);
+        }
+        server.write_all(&request).await?;
+    }
+}
+
+/// With the length that stands before it.
+async fn read_frame(from: &mut ReadHalf<'_>) -> io::Result<Vec<u8>> {
+    let length = from.read_u32().await?;
+    let mut frame = length.to_be_bytes().to_vec();
+    frame.resize(4 + length as usize, 0);
+    from.read_exact(&mut frame[4..]).await?;
+    Ok(frame)
 }

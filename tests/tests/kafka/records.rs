@@ -177,3 +177,29 @@ async fn a_long_batch_timeout_holds_up_no_send_and_no_shutdown() {
         cluster.values("$out", 100).await.into_iter().eq((0..100).map(|number| number.to_string()))
     );
 }
+
+/// As happens while a new partition's leader gets ready. A partition that knows nothing of the
+/// producer takes its second record though the first is missing.
+#[tokio::test]
+async fn a_first_record_that_is_turned_away_is_not_confirmed_by_the_next_one() {
+    let cluster = Cluster::new();
+    let (topic, spoiled) = (cluster.name("$out"), Log::<()>::default());
+    let note = spoiled.clone();
+    let misaddress = move |request: &mut [u8]| {
+        let find =
+            |text: &str| request.windows(text.len()).position(|part| part == text.as_bytes());
+        let at = find(&topic).filter(|_| note.len() == 0 && find("the first").is_some());
+        at.inspect(|_| note.push(())).map(|at| request[at] = b'x').is_some()
+    };
+    let proxy = servers::Proxy::tamper_with_kafka(cluster.kafka.port, misaddress).await.unwrap();
+    let app =
+        within(cluster.builder(relay, "").config_yaml(yaml(proxy.port)).start()).await.unwrap();
+    let bridge = app.bridge();
+    let second = async {
+        spoiled.wait_for(1).await;
+        bridge.send("f-out-0", "the second").await
+    };
+    within(async { tokio::try_join!(bridge.send("f-out-0", "the first"), second) }).await.unwrap();
+    bridge.send("f-out-0", "the last").await.unwrap();
+    assert!(cluster.values("$out", 2).await.contains(&"the first".into()));
+}
