@@ -14,6 +14,7 @@ pub(crate) fn registration(function: &Annotated) -> TokenStream {
     let closure = closure(function);
     let at = result_span(function);
     let constructor = match function.role {
+        _ if function.is_over_a_stream() => quote_spanned!(at=> ::streambind::__private::supplier),
         Role::Supplier => quote_spanned!(at=> ::streambind::__private::supplier),
         Role::Function => quote_spanned!(at=> ::streambind::Function::function),
         Role::Consumer => quote_spanned!(at=> ::streambind::Function::consumer),
@@ -50,7 +51,7 @@ fn closure(function: &Annotated) -> TokenStream {
         .map(|i| format_ident!("__argument{i}", span = Span::mixed_site()))
         .collect();
     let types = function.parameters.iter().enumerate().map(|(index, ty)| {
-        if index == 0 && function.role != Role::Supplier {
+        if index == 0 && function.role != Role::Supplier && !function.is_over_a_stream() {
             quote_spanned!(ty.span()=> ::streambind::__private::First<#ty>)
         } else {
             quote_spanned!(ty.span()=> ::streambind::__private::Later<#ty>)
@@ -66,29 +67,59 @@ fn closure(function: &Annotated) -> TokenStream {
     }
 
     let value = Ident::new("__value", at);
-    let sort = |step: &str| {
-        let step = Ident::new(step, at);
-        quote_spanned!(at=> ::streambind::__private::sorter(&#value).#step(#value))
-    };
-    let (result, option, outputs, items) =
-        (sort("result"), sort("option"), sort("outputs"), sort("items"));
-    let ok = quote_spanned!(at=> ::core::result::Result::<_, ::streambind::HandlerError>::Ok);
-    let into_outputs = quote_spanned! {at=>
-        let #value = #result?;
-        let ::core::option::Option::Some(#value) = #option else {
-            return #ok(::streambind::Outputs::none());
-        };
-        let #value = #result?;
-        #ok(#outputs)
-    };
+    let (result, items) = (sort("result", &value), sort("items", &value));
+    let (ok, each) = (ok(at), results(function, &value));
     let finish = match function.role {
-        Role::Function => into_outputs,
-        Role::Consumer => quote_spanned!(at=> #ok(::streambind::__private::nothing(#result?))),
+        _ if function.is_over_a_stream() => quote_spanned! {at=>
+            #ok(::streambind::__private::Streaming::sorted(#result?, |#value| { #each }))
+        },
+        Role::Function | Role::Consumer => each,
         Role::Supplier => quote_spanned! {at=>
             let #value = #result?;
-            #ok(#items.map(|#value| { #into_outputs }))
+            #ok(#items.map(|#value| { #each }))
         },
     };
     let body = quote_spanned!(at=> ::streambind::__private::sendable(async move { let #value = #call; #finish }));
     quote_spanned!(ident.span().resolved_at(Span::mixed_site())=> |#(#arguments: #types),*| #body)
+}
+
+/// Brings one result, or one item of a stream, to the form that closures return.
+fn results(function: &Annotated, value: &Ident) -> TokenStream {
+    let at = value.span();
+    let (ok, result, option) = (ok(at), sort("result", value), sort("option", value));
+    if function.role == Role::Consumer {
+        return quote_spanned!(at=> #ok(::streambind::__private::nothing(#result?)));
+    }
+    let none = quote_spanned!(at=> ::streambind::Outputs::none());
+    let (nothing, outputs) = if function.outputs == 1 {
+        (none, sort("outputs", value))
+    } else {
+        let parts: Vec<_> =
+            (0..function.outputs).map(|i| format_ident!("__part{i}", span = at)).collect();
+        let nones = parts.iter().map(|_| &none);
+        let each = parts.iter().map(|part| {
+            let (option, outputs) = (sort("option", part), sort("outputs", part));
+            quote_spanned!(at=> #option.map_or(#none, |#part| #outputs))
+        });
+        let outputs = quote_spanned!(at=> { let (#(#parts),*) = #value; (#(#each),*) });
+        (quote_spanned!(at=> (#(#nones),*)), outputs)
+    };
+    quote_spanned! {at=>
+        let #value = #result?;
+        let ::core::option::Option::Some(#value) = #option else {
+            return #ok(#nothing);
+        };
+        let #value = #result?;
+        #ok(#outputs)
+    }
+}
+
+/// One step of sorting `value` by its type.
+fn sort(step: &str, value: &Ident) -> TokenStream {
+    let step = Ident::new(step, value.span());
+    quote_spanned!(value.span()=> ::streambind::__private::sorter(&#value).#step(#value))
+}
+
+fn ok(at: Span) -> TokenStream {
+    quote_spanned!(at=> ::core::result::Result::<_, ::streambind::HandlerError>::Ok)
 }

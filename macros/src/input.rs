@@ -2,7 +2,9 @@
 
 use proc_macro2::TokenStream;
 use quote::ToTokens;
-use syn::{Error, FnArg, ItemFn, LitStr, Result, Signature, Type, ext::IdentExt, parse::Parser};
+use syn::{
+    Error, FnArg, ItemFn, LitInt, LitStr, Result, Signature, Type, ext::IdentExt, parse::Parser,
+};
 
 const MAX_EXTRACTORS: usize = 12;
 
@@ -17,6 +19,7 @@ pub(crate) struct Annotated {
     pub(crate) role: Role,
     pub(crate) name: String,
     pub(crate) is_blocking: bool,
+    pub(crate) outputs: usize,
     pub(crate) signature: Signature,
     pub(crate) parameters: Vec<Type>,
 }
@@ -30,6 +33,7 @@ impl Annotated {
             role,
             name: signature.ident.unraw().to_string(),
             is_blocking: false,
+            outputs: 1,
             parameters: signature.inputs.iter().map(parameter).collect::<Result<_>>()?,
             signature,
         };
@@ -48,11 +52,33 @@ impl Annotated {
             }
         } else if option.path.is_ident("blocking") {
             self.is_blocking = true;
+        } else if option.path.is_ident("outputs") {
+            let count: LitInt = option.value()?.parse()?;
+            self.outputs = count.base10_parse()?;
+            if self.role == Role::Consumer {
+                return fail(count, "a consumer has no outputs; make it a `#[function]`");
+            }
+            if !(1..=8).contains(&self.outputs) {
+                return fail(
+                    count,
+                    "there can be 1 to 8 outputs; for more, use `Message::with_destination`",
+                );
+            }
         } else {
-            let message = "the options are `name = \"...\"` and `blocking`; destinations, groups and retries belong in the configuration";
+            let message = "the options are `name = \"...\"`, `outputs = N` and `blocking`; destinations, groups and retries belong in the configuration";
             return Err(option.error(message));
         }
         Ok(())
+    }
+
+    /// By spelling, since it decides what code to write.
+    pub(crate) fn is_over_a_stream(&self) -> bool {
+        let Some(Type::Path(first)) = self.parameters.first() else { return false };
+        first
+            .path
+            .segments
+            .last()
+            .is_some_and(|last| last.ident == "Inputs" && !last.arguments.is_none())
     }
 
     fn check(&self) -> Result<()> {

@@ -31,7 +31,8 @@ pub fn supplier(options: TokenStream, item: TokenStream) -> TokenStream {
 ///
 /// The first parameter is the payload, and the others are extractors. It returns a payload, a
 /// `Message<T>` or a `Vec<Message<T>>`, maybe in an `Option`, and that maybe in a `Result`. It may
-/// be `async`, and it stays an ordinary function that a test can call.
+/// be `async`, and it stays an ordinary function that a test can call. One whose first parameter
+/// is `Inputs<T>` returns a `Stream` of such results.
 ///
 /// ```
 /// # use streambind::prelude::*;
@@ -44,6 +45,7 @@ pub fn supplier(options: TokenStream, item: TokenStream) -> TokenStream {
 /// | Option | Effect |
 /// |---|---|
 /// | `name = "..."` | The name in the configuration, if not the function's own. |
+/// | `outputs = N` | It returns a tuple with a result for each of `<name>-out-0` to `<name>-out-<N-1>`. |
 /// | `blocking` | Runs a plain `fn` off the async workers. Such a call cannot be cancelled. |
 #[proc_macro_attribute]
 pub fn function(options: TokenStream, item: TokenStream) -> TokenStream {

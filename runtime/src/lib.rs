@@ -20,7 +20,11 @@ mod output;
 
 mod function;
 
+mod control;
+
 mod container;
+
+mod stream;
 
 mod supplier;
 
@@ -28,12 +32,15 @@ mod app;
 
 pub use app::{App, AppBuilder, Error, RunningApp};
 pub use bytes::Bytes;
+pub use codec::{Codec, Decoding, FormatError};
 pub use config::{ConfigError, Fault};
+pub use control::{BindingError, BindingState, Bindings};
 pub use function::{
-    Ack, Context, ErrorMessage, FromContext, FromMessage, Function, Handler, HandlerError,
-    IntoFunction, Needs, Outputs, Payload, State, Supplier,
+    Ack, Batch, Call, Context, ErrorMessage, FromContext, FromMessage, Function, Handler,
+    HandlerError, Held, Inputs, IntoFunction, Middleware, Needs, NoInput, OneOf, Outputs, Payload,
+    Results, State, Supplier,
 };
-pub use message::{HeaderValue, Headers, IntoMessage, Message, MessageId};
+pub use message::{Envelope, HeaderValue, Headers, IntoMessage, Message, MessageId};
 pub use observe::{Health, Metrics, Problem};
 pub use output::{Receipt, SendError, SendErrorKind, StreamBridge};
 
@@ -43,8 +50,9 @@ pub mod __private {
     pub use inventory;
     pub use linkme;
 
+    pub use crate::codec::Plugin;
     pub use crate::function::{
-        Decision,
+        Decision, Gives, Sink,
         blocking::blocking,
         registry::{FUNCTIONS, Registration},
         results::*,

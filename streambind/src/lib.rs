@@ -26,7 +26,11 @@
 //! Start with [`macro@function`], [`AppBuilder`] and [`StreamBridge`]. [`testing`] runs an app
 //! without its broker, and [`binder`] is for connecting another broker.
 
-pub use futures_util::Stream;
+pub use futures_util::{Stream, StreamExt};
+#[cfg(feature = "msgpack")]
+use streambind_codecs as _;
+#[cfg(feature = "protobuf")]
+pub use streambind_codecs::Proto;
 #[cfg(feature = "kafka")]
 use streambind_kafka as _;
 pub use streambind_macros::{consumer, function, supplier};
@@ -36,17 +40,19 @@ use streambind_rabbit as _;
 #[doc(hidden)]
 pub use streambind_runtime::__private;
 pub use streambind_runtime::{
-    Ack, App, AppBuilder, Bytes, ConfigError, Context, Error, ErrorMessage, Fault, FromContext,
-    FromMessage, Function, Handler, HandlerError, HeaderValue, Headers, Health, IntoFunction,
-    IntoMessage, Message, MessageId, Metrics, Needs, Outputs, Payload, Problem, Receipt,
-    RunningApp, SendError, SendErrorKind, State, StreamBridge, Supplier, binder,
+    Ack, App, AppBuilder, Batch, BindingError, BindingState, Bindings, Bytes, Call, Codec,
+    ConfigError, Context, Decoding, Envelope, Error, ErrorMessage, Fault, FormatError, FromContext,
+    FromMessage, Function, Handler, HandlerError, HeaderValue, Headers, Health, Held, Inputs,
+    IntoFunction, IntoMessage, Message, MessageId, Metrics, Middleware, Needs, NoInput, OneOf,
+    Outputs, Payload, Problem, Receipt, Results, RunningApp, SendError, SendErrorKind, State,
+    StreamBridge, Supplier, binder, register_codec,
 };
 pub use streambind_testing as testing;
 
 /// What most programs need.
 pub mod prelude {
     pub use crate::{
-        Ack, App, Bytes, ErrorMessage, HandlerError, Message, State, Stream, StreamBridge,
-        consumer, function, supplier,
+        Ack, App, Batch, Bindings, Bytes, ErrorMessage, HandlerError, Held, Inputs, Message, OneOf,
+        State, Stream, StreamBridge, StreamExt, consumer, function, supplier,
     };
 }

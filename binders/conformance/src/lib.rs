@@ -36,6 +36,8 @@
 mod apps;
 mod case;
 #[expect(missing_docs, reason = "each case is named for what it shows")]
+mod features;
+#[expect(missing_docs, reason = "each case is named for what it shows")]
 mod interface;
 
 use streambind_runtime::{
@@ -97,6 +99,10 @@ macro_rules! suite {
             each_key_goes_to_one_partition_and_keeps_its_order
             a_failed_message_is_dead_lettered_intact_for_its_group_alone
             a_requeued_message_comes_again
+            a_batch_fills_and_its_bad_item_is_dead_lettered_alone
+            a_window_that_is_cut_off_comes_again
+            a_stopped_or_paused_input_goes_on_where_it_was
+            a_poll_waits_for_its_message
             an_oversized_message_is_refused_and_its_neighbours_are_not
             a_message_with_no_subscriber_is_confirmed
             nothing_is_lost_when_connections_break_under_load
@@ -113,5 +119,5 @@ macro_rules! suite {
 
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::{apps::*, case::run, interface::*};
+    pub use crate::{apps::*, case::run, features::*, interface::*};
 }

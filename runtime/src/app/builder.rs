@@ -13,7 +13,7 @@ use crate::{
     codec::decode_message,
     config::Origin,
     expression::Closures,
-    function::{Function, IntoFunction, States},
+    function::{Function, IntoFunction, Layer, Middleware, States},
     message::{Envelope, HeaderValue, Message},
     observe::panic_text,
 };
@@ -38,6 +38,7 @@ impl App {
             default_binder: None,
             functions: None,
             binders: Vec::new(),
+            layers: Vec::new(),
             closures: Closures::new(),
             harness: Harness::default(),
         }
@@ -55,6 +56,7 @@ pub struct AppBuilder {
     /// `None` to discover them. An error names a function that has no attribute.
     pub(super) functions: Option<Vec<Result<Function, &'static str>>>,
     pub(super) binders: Vec<(String, BinderFactory)>,
+    pub(super) layers: Vec<Layer>,
     pub(super) closures: Closures,
     pub(super) harness: Harness,
 }
@@ -87,6 +89,12 @@ impl AppBuilder {
     /// Adds an annotated function or a [`Function`]. The app then has only those that are added.
     pub fn function<Marker>(mut self, function: impl IntoFunction<Marker>) -> Self {
         self.functions.get_or_insert_default().push(function.into_function());
+        self
+    }
+
+    /// Puts `middleware` around every handler and before every send. The first to be added runs first.
+    pub fn middleware(mut self, middleware: impl Middleware) -> Self {
+        self.layers.push(Layer::new(middleware));
         self
     }
 

@@ -14,7 +14,7 @@ impl<'a> Writers<'a> {
     pub(super) fn new(plan: &'a Plan) -> Self {
         let mut writers = HashMap::<_, Vec<_>>::default();
         for function in &plan.functions {
-            if let Some(output) = function.output.map(|index| &plan.outputs[index]) {
+            for output in function.outputs.iter().map(|index| &plan.outputs[*index]) {
                 writers
                     .entry((output.binder, output.destination.as_str()))
                     .or_default()

@@ -10,6 +10,7 @@ mod process;
 mod running;
 mod shutdown;
 mod summary;
+mod switches;
 mod wiring;
 
 pub use builder::{App, AppBuilder};

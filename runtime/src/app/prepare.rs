@@ -6,18 +6,22 @@ use super::{AppBuilder, builder::BinderFactory};
 use crate::{
     binder::{Binder, BinderType, Readers, Source},
     config::{
-        self, AckMode, ConfigError, Fault, InputPlan, Plan, Properties, Reader, Recoverer, Schema,
-        Wishes,
+        self, AckMode, ConfigError, Fault, FunctionPlan, InputPlan, Plan, Properties, Reader,
+        Recoverer, Requests, Schema, Shape, Wishes, relaxed_name,
     },
-    function::{Function, States, registry},
+    function::{Function, Layer, States, registry},
 };
+
+/// The longest that a batch gathers, or a circuit stays open, in an app under test.
+const BRIEF: Duration = Duration::from_millis(100);
 
 pub(super) struct Prepared {
     pub(super) plan: Plan,
     /// As in [`Plan::binders`].
     pub(super) binders: Vec<Box<dyn Binder>>,
     pub(super) functions: Vec<Function>,
-    pub(super) states: Arc<States>,
+    pub(super) states: States,
+    pub(super) layers: Vec<Layer>,
     pub(super) any_name_is_a_destination: bool,
 }
 
@@ -26,7 +30,8 @@ pub(super) fn prepare(builder: AppBuilder) -> Result<Prepared, ConfigError> {
         Properties::load(&builder.origins, builder.harness.overrides.as_ref())?,
         builder.closures,
     );
-    let functions = functions(builder.functions, &reader);
+    let mut functions = functions(builder.functions, &reader);
+    add_requested(&mut functions, &reader);
     let registered = inventory::iter::<BinderType>()
         .map(|ty| (ty.name.to_owned(), Arc::new(ty.create) as BinderFactory));
     let types: BTreeMap<_, _> = registered.chain(builder.binders).collect();
@@ -50,7 +55,7 @@ pub(super) fn prepare(builder: AppBuilder) -> Result<Prepared, ConfigError> {
         .map(|(index, binder)| configure(types[&binder.type_name](), index, &plan, &reader))
         .collect();
     if builder.harness.only_binder.is_none() {
-        check_capabilities(&plan, &binders, &reader);
+        check_capabilities(&plan, &functions, &binders, &reader);
     }
     for function in used(&plan) {
         functions[function]
@@ -63,7 +68,14 @@ pub(super) fn prepare(builder: AppBuilder) -> Result<Prepared, ConfigError> {
 
     if builder.harness.only_binder.is_some() {
         let inputs = plan.functions.iter_mut().flat_map(|function| &mut function.inputs);
-        inputs.for_each(|input| input.back_off.max = Duration::ZERO);
+        for input in inputs {
+            input.back_off.max = Duration::ZERO;
+            input.batch.iter_mut().for_each(|batch| batch.timeout = batch.timeout.min(BRIEF));
+            input
+                .breaker
+                .iter_mut()
+                .for_each(|breaker| breaker.waits.max = breaker.waits.max.min(BRIEF));
+        }
         // No other service is there to empty such a group's queue.
         plan.outputs
             .iter_mut()
@@ -75,7 +87,8 @@ pub(super) fn prepare(builder: AppBuilder) -> Result<Prepared, ConfigError> {
         plan,
         binders,
         functions,
-        states: Arc::new(builder.states),
+        states: builder.states,
+        layers: builder.layers,
         any_name_is_a_destination,
     })
 }
@@ -100,7 +113,12 @@ fn configure(
 }
 
 /// Refuses what a binding asks of a binder that cannot do it.
-fn check_capabilities(plan: &Plan, binders: &[Box<dyn Binder>], reader: &Reader) {
+fn check_capabilities(
+    plan: &Plan,
+    functions: &[Function],
+    binders: &[Box<dyn Binder>],
+    reader: &Reader,
+) {
     // A binding whose binder is unknown has its fault already.
     let of = |index: usize| binders.get(index).map(|b| b.capabilities()).unwrap_or_default();
     for input in plan.functions.iter().flat_map(|function| &function.inputs) {
@@ -110,6 +128,16 @@ fn check_capabilities(plan: &Plan, binders: &[Box<dyn Binder>], reader: &Reader)
         if of(input.binder).transactional && input.ack_mode == AckMode::None {
             let message = "`none` would settle an input outside the transaction of its outputs";
             reader.root().binding(&input.binding).fail("consumer.ack-mode", message);
+        }
+    }
+    for FunctionPlan { function, inputs, outputs, .. } in &plan.functions {
+        let is_stream = function.is_some_and(|index| functions[index].shape() == Shape::Stream);
+        if let Some(input) = inputs.iter().find(|input| of(input.binder).transactional)
+            && is_stream
+            && !outputs.is_empty()
+        {
+            let why = "a function over a stream sends outside the transaction, so at least once";
+            reader.warn(Fault::new(format!("{}: {why}", input.binding)));
         }
     }
     for output in plan.outputs.iter().chain(&plan.dynamic) {
@@ -140,13 +168,27 @@ fn functions(selected: Option<Vec<Result<Function, &str>>>, reader: &Reader) -> 
     selected.into_iter().filter_map(|function| function.map_err(report).ok()).collect()
 }
 
+/// Adds the router and the compositions that the configuration asks for.
+fn add_requested(functions: &mut Vec<Function>, reader: &Reader) {
+    let Requests { compositions, routing } = Requests::read(&reader.root());
+    functions.extend(routing.map(|expression| Function::router(expression, functions)));
+    let mut made = BTreeMap::new();
+    for definition in compositions {
+        match Function::compose(&definition, functions) {
+            Ok(composition) => _ = made.insert(relaxed_name(&definition), composition),
+            Err(why) => reader.root().fail("function.definition", why),
+        }
+    }
+    functions.extend(made.into_values());
+}
+
 /// The functions that the plan will call.
 fn used(plan: &Plan) -> impl Iterator<Item = usize> {
     plan.functions.iter().flat_map(|function| {
-        let recoverer = function.inputs.first().and_then(|input| match input.recoverer {
+        let recoverers = function.inputs.iter().filter_map(|input| match input.recoverer {
             Recoverer::Function(_, index) => Some(index),
             _ => None,
         });
-        recoverer.into_iter().chain([function.function])
+        recoverers.chain(function.function)
     })
 }

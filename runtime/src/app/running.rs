@@ -10,6 +10,7 @@ use super::Error;
 use crate::{
     config::relaxed_name,
     container::Container,
+    control::Bindings,
     link::Link,
     observe::{Health, Metrics, Monitor},
     output::{Caller, Registry, StreamBridge},
@@ -29,6 +30,7 @@ pub(super) struct Core {
     pub(super) links: Vec<Arc<Link>>,
     pub(super) registry: Arc<Registry>,
     pub(super) containers: Vec<Container>,
+    pub(super) bindings: Bindings,
     /// Cancelled once every binding is connected.
     pub(super) started: CancellationToken,
     /// Cancelled to cut a graceful shutdown short.
@@ -78,6 +80,11 @@ impl RunningApp {
     /// A bridge for code outside the app's functions. It closes when shutdown begins.
     pub fn bridge(&self) -> StreamBridge {
         self.bridge.clone()
+    }
+
+    /// The app's bindings, to start, stop, pause and poll.
+    pub fn bindings(&self) -> Bindings {
+        self.core.bindings.clone()
     }
 
     /// Shuts the app down as `shutdown.*` says, and resolves as [`stopped`](Self::stopped) does.

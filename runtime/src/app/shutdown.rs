@@ -1,12 +1,12 @@
 //! Stopping, from the sources of messages to their ends.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use futures_util::future::join_all;
 use tokio::{task::JoinHandle, time::sleep};
 
 use super::{leftovers::left_in_memory, running::Core};
-use crate::{config::ShutdownSettings, container::Container, output::Access};
+use crate::{config::ShutdownSettings, container::Container, function::Feed, output::Access};
 
 /// The parts that have yet to end.
 #[derive(Default)]
@@ -14,6 +14,8 @@ pub(super) struct Tasks {
     pub(super) suppliers: Vec<(String, JoinHandle<u64>)>,
     /// As in [`Core::containers`].
     pub(super) containers: Vec<Option<JoinHandle<Vec<String>>>>,
+    /// The functions over streams.
+    pub(super) streams: Vec<(Arc<Feed>, JoinHandle<()>)>,
     undone: Vec<String>,
 }
 
@@ -60,8 +62,17 @@ impl Tasks {
         }
         self.join_containers(core, |container| !is_drained(container)).await;
         core.quiet(is_drained).await;
+        // What a window gives up may be for another function to handle.
+        while core.containers.iter().filter(|container| container.flush()).count() > 0 {
+            core.quiet(is_drained).await;
+        }
         core.containers.iter().for_each(Container::stop);
         self.join_containers(core, |_| true).await;
+        while let Some((feed, task)) = self.streams.last_mut() {
+            feed.close();
+            let _ = task.await;
+            self.streams.pop();
+        }
         core.registry.restrict(Access::Nobody);
         core.registry.flush().await;
     }
@@ -73,6 +84,8 @@ impl Tasks {
         // An aborted supplier withdraws its messages, so count them first.
         self.undone.extend(core.registry.unconfirmed());
         self.suppliers.iter().for_each(|(_, task)| task.abort());
+        self.streams.iter().for_each(|(_, task)| task.abort());
+        core.bindings.all().for_each(|switch| switch.end());
     }
 
     async fn join_containers(&mut self, core: &Core, chosen: impl Fn(&Container) -> bool) {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::prepare::Prepared;
 use crate::{
-    config::{AckMode, InputPlan, OutputPlan},
+    config::{AckMode, InputPlan, OutputPlan, Shape},
     expression::PartitionHash,
     function::Body,
 };
@@ -12,23 +12,36 @@ use crate::{
 pub(super) fn log(prepared @ Prepared { plan, functions, .. }: &Prepared) {
     for bound in &plan.functions {
         for input in &bound.inputs {
-            tracing::info!("{}", describe_input(prepared, input));
+            let polled = if bound.function.is_none() { ", when code polls it" } else { "" };
+            let waits = if input.auto_startup { "" } else { ", once it is started" };
+            let is_stream =
+                bound.function.is_some_and(|index| functions[index].shape() == Shape::Stream);
+            tracing::info!("{}{polled}{waits}", describe_input(prepared, input, is_stream));
         }
-        let Some(output) =
-            bound.output.map(|index| describe_output(prepared, &plan.outputs[index]))
-        else {
-            continue;
-        };
-        match (&functions[bound.function].body, &bound.poller) {
-            (Body::Supplier { is_polled: true, .. }, Some(poller)) => {
-                tracing::info!("{output}, polled every {:?}", poller.fixed_delay)
+        let body = bound.function.map(|index| &functions[index].body);
+        let source = match (body, &bound.poller) {
+            (Some(Body::Supplier { is_polled: true, .. }), Some(poller)) => {
+                match (&poller.cron, poller.fixed_rate) {
+                    (Some(cron), _) => format!(", polled at `{cron}`"),
+                    (None, rate) => {
+                        format!(", polled every {:?}", rate.unwrap_or(poller.fixed_delay))
+                    }
+                }
             }
-            (Body::Supplier { .. }, _) => tracing::info!("{output}, from a stream"),
-            (Body::Handler { .. }, _) => tracing::info!("{output}"),
+            (Some(Body::Supplier { .. }), _) => ", from a stream".into(),
+            _ => String::new(),
+        };
+        for output in bound.outputs.iter().map(|index| &plan.outputs[*index]) {
+            let waits = if bound.poller.is_some() && !output.auto_startup {
+                ", once it is started"
+            } else {
+                ""
+            };
+            tracing::info!("{}{source}{waits}", describe_output(prepared, output));
         }
     }
     let of_functions: foldhash::HashSet<_> =
-        plan.functions.iter().filter_map(|function| function.output).collect();
+        plan.functions.iter().flat_map(|function| &function.outputs).collect();
     for (_, output) in
         plan.outputs.iter().enumerate().filter(|(index, _)| !of_functions.contains(index))
     {
@@ -42,7 +55,11 @@ pub(super) fn log(prepared @ Prepared { plan, functions, .. }: &Prepared) {
     }
 }
 
-fn describe_input(Prepared { plan, binders, .. }: &Prepared, input: &InputPlan) -> String {
+fn describe_input(
+    Prepared { plan, binders, .. }: &Prepared,
+    input: &InputPlan,
+    is_stream: bool,
+) -> String {
     let capabilities = binders[input.binder].capabilities();
     let mut line = format!(
         "{} <- {} on {}",
@@ -67,6 +84,15 @@ fn describe_input(Prepared { plan, binders, .. }: &Prepared, input: &InputPlan) 
     }
     if input.concurrency > 1 {
         let _ = write!(line, ", {} at once", input.concurrency);
+    }
+    if let Some(batch) = input.batch {
+        let _ = write!(line, ", in batches of {} or of {:?}", batch.size, batch.timeout);
+    }
+    if is_stream {
+        return format!("{line}, as a stream, and on a failure {}", input.recoverer);
+    }
+    if let Some(breaker) = input.breaker {
+        let _ = write!(line, ", circuit open after {} failures", breaker.failures);
     }
     let attempts = if input.max_attempts == 1 { "attempt" } else { "attempts" };
     format!("{line}, {} {attempts}, then {}", input.max_attempts, input.recoverer)

@@ -2,25 +2,28 @@
 
 use std::sync::Arc;
 
-use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     RunningApp,
-    feedback::{Destinations, Writers},
+    feedback::Writers,
     prepare::{Prepared, source_of},
     running::Core,
     shutdown::{self, Tasks},
     summary,
+    switches::Switches,
 };
 use crate::{
     binder::Source,
-    config::{FunctionPlan, InputPlan, Recoverer},
-    container::{Container, Parts},
-    function::{Body, Scope},
+    codec::Format,
+    config::{FunctionPlan, InputPlan, Recoverer, Shape},
+    container::{Breaker, Container, Parts},
+    control::Part,
+    function::{Body, Feed, Function, Scope, States},
     link::Link,
     observe::Monitor,
-    output::{Caller, Registry, StreamBridge, inside_app},
+    output::{Caller, Output, Registry, StreamBridge, inside_app},
+    stream::StreamFunction,
     supplier::Supplier,
 };
 
@@ -28,43 +31,52 @@ use crate::{
 pub(super) fn launch(mut prepared: Prepared) -> RunningApp {
     summary::log(&prepared);
     let binders = std::mem::take(&mut prepared.binders);
-    let plan = &prepared.plan;
-    let monitor = Monitor::new();
-    let inputs = plan
-        .functions
-        .iter()
-        .flat_map(|function| function.inputs.iter().map(move |input| (function, input)));
-    let inputs: Vec<_> =
-        inputs.map(|(function, input)| (function, input, source_of(input))).collect();
+    let (mut states, plan) = (std::mem::take(&mut prepared.states), &prepared.plan);
+    let (monitor, mut switches) = (Monitor::new(), Switches::new(plan));
+    let bindings = switches.bindings(monitor.stop.clone());
+    states.insert(bindings.clone());
+    let inputs = plan.functions.iter().flat_map(|function| &function.inputs);
+    let inputs: Vec<_> = inputs.map(|input| (input, source_of(input))).collect();
 
     let links =
         plan.binders.iter().zip(binders).enumerate().map(|(index, (binder_plan, binder))| {
-            let sources = inputs.iter().filter(|(_, input, _)| input.binder == index);
+            let sources = inputs.iter().filter(|(input, _)| input.binder == index);
             Link::start(
                 binder_plan,
                 binder,
-                sources.map(|(_, _, source)| source.clone()).collect(),
+                sources.map(|(_, source)| source.clone()).collect(),
                 &monitor,
             )
         });
     let links: Vec<_> = links.collect();
+    let hooks = prepared.layers.iter().map(|layer| layer.send.clone()).collect();
     let registry =
-        Arc::new(Registry::start(plan, &links, &monitor, prepared.any_name_is_a_destination));
-    let wiring =
-        Wiring { prepared: &prepared, writers: Writers::new(plan), links, registry, monitor };
+        Registry::start(plan, &links, &monitor, hooks, prepared.any_name_is_a_destination).into();
+    let (writers, states) = (Writers::new(plan), states.into());
+    let wiring = Wiring { prepared: &prepared, writers, states, links, registry, monitor };
 
-    let mut tasks = Tasks::default();
-    let (mut containers, mut subscriptions) = (Vec::new(), Vec::new());
-    for (function, input, source) in inputs {
-        let (subscribed, subscription) = oneshot::channel();
-        let (container, task) =
-            Container::start(wiring.container(function, input, source), subscribed);
-        tasks.containers.push(Some(task));
-        containers.push(container);
-        subscriptions.push(subscription);
+    let (mut tasks, mut containers, mut suppliers) = (Tasks::default(), Vec::new(), Vec::new());
+    let (mut inputs, mut subscribing) = (inputs.into_iter(), Vec::new());
+    for bound in &plan.functions {
+        let feed = wiring.stream_function(bound).map(|function| {
+            let (name, feed) = (function.scope.binding.clone(), function.feed.clone());
+            tasks
+                .streams
+                .push((feed.clone(), wiring.monitor.spawn(&name, inside_app(function.run()))));
+            feed
+        });
+        for (input, source) in inputs.by_ref().take(bound.inputs.len()) {
+            let switch = switches.of_input(&input.binding);
+            subscribing.push(switch.clone());
+            let (container, task) =
+                Container::start(wiring.container(bound, input, source, switch, feed.clone()));
+            tasks.containers.push(Some(task));
+            containers.push(container);
+        }
+        suppliers.extend(wiring.supplier(bound, &switches));
     }
-    let suppliers: Vec<_> =
-        plan.functions.iter().filter_map(|function| wiring.supplier(function)).collect();
+    let outputs: Vec<_> =
+        plan.outputs.iter().map(|output| switches.of_output(&output.binding)).collect();
 
     let Wiring { links, registry, monitor, .. } = wiring;
     let core = Arc::new(Core {
@@ -72,14 +84,15 @@ pub(super) fn launch(mut prepared: Prepared) -> RunningApp {
         links,
         registry,
         containers,
+        bindings,
         started: CancellationToken::new(),
         hurry: CancellationToken::new(),
     });
     let settings = plan.shutdown.clone();
     RunningApp::supervise(core.clone(), async move {
-        if core.monitor.stop.run_until_cancelled(connect(&core, subscriptions)).await == Some(true)
-        {
+        if core.monitor.stop.run_until_cancelled(connect(&core, &subscribing)).await == Some(true) {
             tracing::info!("started");
+            outputs.iter().for_each(|output| output.report(output.wanted()));
             for supplier in suppliers {
                 let name = supplier.scope.binding.clone();
                 let task =
@@ -94,13 +107,13 @@ pub(super) fn launch(mut prepared: Prepared) -> RunningApp {
 }
 
 /// Returns whether every part is ready. A part that cannot be ends the app itself.
-async fn connect(core: &Core, subscriptions: Vec<oneshot::Receiver<()>>) -> bool {
+async fn connect(core: &Core, inputs: &[Part]) -> bool {
     let mut is_ready = true;
     for link in &core.links {
         is_ready &= link.connected().await.is_ok();
     }
-    for subscription in subscriptions {
-        is_ready &= subscription.await.is_ok();
+    for input in inputs {
+        input.switch.followed().await;
     }
     for output in &core.registry.bound {
         is_ready &= output.opened().await.is_ok();
@@ -111,49 +124,86 @@ async fn connect(core: &Core, subscriptions: Vec<oneshot::Receiver<()>>) -> bool
 struct Wiring<'a> {
     prepared: &'a Prepared,
     writers: Writers<'a>,
+    states: Arc<States>,
     links: Vec<Arc<Link>>,
     registry: Arc<Registry>,
     monitor: Arc<Monitor>,
 }
 
 impl<'a> Wiring<'a> {
-    fn container(&self, function: &'a FunctionPlan, input: &InputPlan, source: Source) -> Parts {
-        let functions = &self.prepared.functions;
-        let upstream = self.writers.upstream(function);
-        let output = function.output.map(|index| self.registry.bound[index].clone());
+    fn container(
+        &self,
+        bound: &'a FunctionPlan,
+        input: &InputPlan,
+        source: Source,
+        switch: Part,
+        feed: Option<Arc<Feed>>,
+    ) -> Parts {
+        let function = self.function(bound);
+        let is_plain = function.is_some_and(|function| function.stages.is_empty());
+        let breaker = |plan| Breaker::new(plan, self.monitor.condition(&input.binding));
         Parts {
             plan: input.clone(),
             source,
             link: self.links[input.binder].clone(),
-            function: functions[function.function].clone(),
+            function: function.cloned(),
+            layers: self.prepared.layers.clone(),
+            acks_at_once: is_plain && bound.outputs.is_empty() && input.batch.is_none(),
             recoverer: match input.recoverer {
-                Recoverer::Function(_, index) => Some(functions[index].clone()),
+                Recoverer::Function(_, index) => Some(self.prepared.functions[index].clone()),
                 _ => None,
             },
-            output,
-            scope: self.scope(&input.binding, &input.content_type, upstream),
+            breaker: input.breaker.filter(|_| feed.is_none()).map(breaker),
+            switch,
+            outputs: if feed.is_some() { Vec::new() } else { self.outputs(bound) },
+            scope: Arc::new(Scope {
+                port: input.port,
+                format: input.format.clone(),
+                feed,
+                ..self.scope(bound, &input.binding)
+            }),
             registry: self.registry.clone(),
             monitor: self.monitor.clone(),
+            metrics: Default::default(),
         }
     }
 
-    fn supplier(&self, function: &FunctionPlan) -> Option<Supplier> {
-        let Body::Supplier { is_polled, supply } =
-            self.prepared.functions[function.function].body.clone()
-        else {
-            return None;
-        };
-        let output = self.registry.bound[function.output?].clone();
-        let scope = self.scope(&output.plan().binding, "", Destinations::default());
-        Some(Supplier { scope, supply, is_polled, poller: function.poller.clone()?, output })
+    fn stream_function(&self, bound: &'a FunctionPlan) -> Option<StreamFunction> {
+        let function = self.function(bound).filter(|function| function.shape() == Shape::Stream)?;
+        let Body::Supplier { supply, .. } = function.body.clone() else { return None };
+        let (binding, feed) = (&bound.inputs.first()?.binding, Arc::<Feed>::default());
+        let scope = Scope { feed: Some(feed.clone()), ..self.scope(bound, binding) }.into();
+        let (outputs, condition) = (self.outputs(bound), self.monitor.condition(binding));
+        Some(StreamFunction { scope, feed, supply, outputs, condition })
     }
 
-    fn scope(&self, binding: &str, content_type: &str, upstream: Destinations) -> Scope {
+    fn supplier(&self, bound: &'a FunctionPlan, switches: &Switches) -> Option<Supplier> {
+        let (poller, outputs) = (bound.poller.clone()?, self.outputs(bound));
+        let Body::Supplier { is_polled, supply } = self.function(bound)?.body.clone() else {
+            return None;
+        };
+        let binding = &outputs.first()?.plan().binding;
+        let (scope, switch) = (self.scope(bound, binding).into(), switches.of_output(binding));
+        Some(Supplier { scope, supply, is_polled, poller, outputs, switch })
+    }
+
+    fn function(&self, bound: &FunctionPlan) -> Option<&Function> {
+        bound.function.map(|index| &self.prepared.functions[index])
+    }
+
+    fn outputs(&self, bound: &FunctionPlan) -> Vec<Arc<Output>> {
+        bound.outputs.iter().map(|index| self.registry.bound[*index].clone()).collect()
+    }
+
+    fn scope(&self, bound: &'a FunctionPlan, binding: &str) -> Scope {
+        let caller = Caller::Function(self.writers.upstream(bound));
         Scope {
             binding: binding.to_owned(),
-            content_type: content_type.to_owned(),
-            states: self.prepared.states.clone(),
-            bridge: StreamBridge::new(self.registry.clone(), Caller::Function(upstream)),
+            port: 0,
+            format: Format::JSON,
+            feed: None,
+            states: self.states.clone(),
+            bridge: StreamBridge::new(self.registry.clone(), caller),
         }
     }
 }

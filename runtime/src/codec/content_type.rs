@@ -5,20 +5,35 @@ pub(super) struct ContentType<'a>(pub(super) &'a str);
 impl<'a> ContentType<'a> {
     #[inline]
     pub(super) fn is_json(self) -> bool {
-        self.0 == "application/json" || {
-            let essence = self.essence();
-            essence.ends_with("/json") || essence.ends_with("+json")
-        }
+        self.0 == super::JSON || self.has_part("json")
     }
 
-    pub(super) fn is_text(self) -> bool {
-        self.essence().starts_with("text/")
+    #[inline]
+    pub(super) fn is_json_or_text(self) -> bool {
+        self.is_json() || self.has_part("text")
+    }
+
+    /// It names no format. Many clients put such a label on whatever they send.
+    pub(super) fn is_vague(self) -> bool {
+        ["", "*/*", "application/octet-stream"]
+            .iter()
+            .any(|vague| vague.eq_ignore_ascii_case(self.essence()))
+    }
+
+    /// For a content type that has no codec.
+    #[cold]
+    pub(super) fn advice(self) -> String {
+        let essence = self.essence().to_ascii_lowercase();
+        match ["msgpack", "protobuf"].iter().find(|feature| essence.contains(**feature)) {
+            Some(feature) => format!("its codec needs the cargo feature `{feature}`"),
+            None => "this content type has no codec; register one, or use `Bytes`".into(),
+        }
     }
 
     /// The `charset` parameter.
     #[inline]
     pub(super) fn charset(self) -> Option<&'a str> {
-        if self.0 == "application/json" {
+        if self.0 == super::JSON {
             return None;
         }
         let mut parameters = self.parts().skip(1).filter_map(|part| part.split_once('='));
@@ -26,8 +41,12 @@ impl<'a> ContentType<'a> {
         Some(value.trim_matches(['"', '\\']))
     }
 
-    fn essence(self) -> String {
-        self.parts().next().unwrap_or_default().to_ascii_lowercase()
+    pub(super) fn essence(self) -> &'a str {
+        self.parts().next().unwrap_or_default()
+    }
+
+    fn has_part(self, word: &str) -> bool {
+        self.essence().split(['/', '+']).any(|part| part.eq_ignore_ascii_case(word))
     }
 
     fn parts(self) -> impl Iterator<Item = &'a str> {

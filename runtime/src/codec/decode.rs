@@ -1,57 +1,135 @@
 use std::{
     any::{Any, TypeId, type_name},
     borrow::Cow,
+    marker::PhantomData,
 };
 
 use bytes::Bytes;
 use encoding_rs::Encoding;
-use serde::de::{DeserializeOwned, value};
+use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, Error, value};
 
-use super::{CodecError, content_type::ContentType};
+use super::{
+    CodecError, Format, JSON, Plugin,
+    content_type::ContentType,
+    variant::{Tag, Tagged},
+};
 use crate::message::{CONTENT_TYPE, Envelope, Message};
 
-/// `Bytes` and `String` take the body as it is. Any other type reads it as JSON, whatever its
-/// label, since senders often label JSON as text.
+/// `Bytes` and `String` take the body as it is. Any other type reads it with the codec of its
+/// label, or as JSON if that is text or says nothing, since senders often label JSON so.
 ///
 /// The caller's `fail` makes the error, so that a large `T` is not moved from one `Result` to another.
 #[inline(always)]
 pub(crate) fn decode<T: DeserializeOwned + 'static, E>(
-    payload: Option<&Bytes>,
-    content_type: &str,
+    message: &Envelope,
+    format: &Format,
     fail: impl FnOnce(CodecError) -> E,
 ) -> Result<T, E> {
+    let content_type = message.headers.get_str(CONTENT_TYPE).unwrap_or(&format.content_type);
     let fail = |why: &str| fail(mismatch(content_type, type_name::<T>(), why));
-    let Some(payload) = payload else {
+    let Some(payload) = &message.payload else {
         return T::deserialize(value::UnitDeserializer::<value::Error>::new())
             .map_err(|_| fail("the message is a tombstone; take an `Option` to accept it"));
     };
     if is::<T, Bytes>() {
         return Ok(cast(payload.clone()));
     }
-    let text = match text(payload, ContentType(content_type)) {
-        Ok(text) => text,
-        Err(why) => return Err(fail(&why)),
-    };
     if is::<T, String>() {
+        let text = match text(payload, ContentType(content_type)) {
+            Ok(text) => text,
+            Err(why) => return Err(fail(&why)),
+        };
         let quoted = text.starts_with('"') && ContentType(content_type).is_json();
         let unquoted = quoted.then(|| serde_json::from_str::<String>(&text).ok()).flatten();
         return Ok(cast(unquoted.unwrap_or_else(|| text.into_owned())));
     }
-    let mut json = serde_json::Deserializer::from_str(&text);
-    let error = match (T::deserialize(&mut json), json.end()) {
-        (Ok(value), Ok(())) => return Ok(value),
-        (Err(error), _) | (_, Err(error)) => error,
-    };
-    Err(fail(&locate::<T>(&text, &error)))
+    let is_plain = content_type == JSON && format.type_header.is_none();
+    if is_plain && let Ok(text) = str::from_utf8(payload) {
+        let mut json = serde_json::Deserializer::from_str(text);
+        if let (Ok(value), Ok(())) = (T::deserialize(&mut json), json.end()) {
+            return Ok(value);
+        }
+    }
+    decode_any(message, payload, ContentType(content_type), format, is_plain)
+        .map_err(|why| fail(&why))
 }
 
 /// Decodes a message that belongs to no binding. One with no label is JSON.
 pub fn decode_message<T: DeserializeOwned + 'static>(
     envelope: &Envelope,
 ) -> Result<Message<T>, String> {
-    let content_type = envelope.headers.get_str(CONTENT_TYPE).unwrap_or("application/json");
-    let payload = decode(envelope.payload.as_ref(), content_type, |error| error.to_string())?;
+    let payload = decode(envelope, &Format::JSON, |error| error.to_string())?;
     Ok(Message::received(payload, envelope, 1, false))
+}
+
+#[inline(never)]
+fn decode_any<T: DeserializeOwned>(
+    message: &Envelope,
+    body: &[u8],
+    label: ContentType<'_>,
+    format: &Format,
+    has_failed: bool,
+) -> Result<T, String> {
+    let is_vague = label.0 != JSON && label.is_vague();
+    let codec = Plugin::find(if is_vague { &format.content_type } else { label.0 });
+    if codec.is_none() && !is_vague && !label.is_json_or_text() {
+        return Err(label.advice());
+    }
+    let tag = |header| Tag { header, value: message.headers.get_str(header) };
+    let tag = format.type_header.as_deref().map(tag);
+    let read = |locates| {
+        let seed = Seed { tag, locates, of: PhantomData };
+        if let Some(codec) = codec {
+            return codec.read(body, seed);
+        }
+        let text = text(body, label)?;
+        let mut json = serde_json::Deserializer::from_str(&text);
+        let value = seed.deserialize(&mut json).and_then(|value| json.end().map(|()| value));
+        value.map_err(|error| error.to_string())
+    };
+    // Naming the field costs too much to do for every message.
+    if has_failed { read(true) } else { read(false).or_else(|_| read(true)) }
+}
+
+struct Seed<'a, T> {
+    tag: Option<Tag<'a>>,
+    /// An error is to name the field.
+    locates: bool,
+    of: PhantomData<T>,
+}
+
+impl<T> Copy for Seed<'_, T> {}
+
+impl<T> Clone for Seed<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<'de, T: DeserializeOwned> DeserializeSeed<'de> for Seed<'_, T> {
+    type Value = T;
+
+    fn deserialize<D: Deserializer<'de>>(self, body: D) -> Result<T, D::Error> {
+        fn read<'de, T: DeserializeOwned, D: Deserializer<'de>>(
+            tag: Option<Tag<'_>>,
+            body: D,
+        ) -> Result<T, D::Error> {
+            match tag {
+                Some(tag) => T::deserialize(Tagged(tag, body)),
+                None => T::deserialize(body),
+            }
+        }
+        if !self.locates {
+            return read(self.tag, body);
+        }
+        let mut track = serde_path_to_error::Track::new();
+        let mut tracked = <dyn erased_serde::Deserializer>::erase(
+            serde_path_to_error::Deserializer::new(body, &mut track),
+        );
+        let result = read(self.tag, &mut tracked as &mut dyn erased_serde::Deserializer<'de>);
+        drop(tracked);
+        result.map_err(|error| Error::custom(serde_path_to_error::Error::new(track.path(), error)))
+    }
 }
 
 #[cold]
@@ -68,16 +146,6 @@ fn text<'a>(payload: &'a [u8], content_type: ContentType<'_>) -> Result<Cow<'a, 
     match encoding.decode(payload) {
         (text, _, false) => Ok(text),
         _ => Err(format!("the body is not valid {charset}")),
-    }
-}
-
-/// Parses again to name the field, which costs too much to track for every message.
-#[cold]
-fn locate<T: DeserializeOwned>(text: &str, error: &serde_json::Error) -> String {
-    let mut json = serde_json::Deserializer::from_str(text);
-    match serde_path_to_error::deserialize::<_, T>(&mut json) {
-        Err(located) if located.inner().is_data() => located.to_string(),
-        _ => error.to_string(),
     }
 }
 

@@ -4,10 +4,10 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use super::{
-    CodecError,
+    CodecError, Plugin,
     content_type::ContentType,
     pool::Pool,
-    root::{Root, Written},
+    root::{Notes, Rooted, Written, is_raw},
 };
 
 /// An encoder keeps no more scratch space than this between messages.
@@ -21,29 +21,35 @@ pub(crate) struct Encoder {
 }
 
 impl Encoder {
-    /// Strings and `Bytes` are written as they are, `None` is a tombstone, and the rest is JSON.
+    /// Strings and `Bytes` are written as they are, `None` is a tombstone, and the rest goes to
+    /// the codec. Given a place for its `variant`, an enum is written as that variant's content.
     #[inline(always)]
     pub(crate) fn encode<T: Serialize>(
         &mut self,
         value: &T,
         content_type: &str,
+        variant: Option<&mut Option<&'static str>>,
     ) -> Result<Option<Bytes>, CodecError> {
         let fail = |why: &dyn Display| unfit(type_name::<T>(), content_type, why);
         self.scratch.clear();
-        let mut json = serde_json::Serializer::new(&mut self.scratch);
-        let written =
-            Root::write(value, &mut json, &mut self.pool).map_err(|error| fail(&error))?;
+        let rooted =
+            Rooted::new(value, Notes { pool: &mut self.pool, written: Written::Encoded, variant });
+        let codec = Plugin::find(content_type).filter(|_| !is_raw::<T>());
+        let result = match codec {
+            Some(codec) => (codec.encode)(&rooted, &mut self.scratch).map_err(|error| fail(&error)),
+            None => serde_json::to_writer(&mut self.scratch, &rooted).map_err(|error| fail(&error)),
+        };
         let content_type = ContentType(content_type);
-        match written {
+        match rooted.into_written() {
             Written::Tombstone => Ok(None),
             Written::Raw(bytes) => Ok(Some(bytes)),
-            Written::Encoded if !content_type.is_json() && !content_type.is_text() => {
-                Err(fail(&"only JSON and text have a codec; encode the value and send `Bytes`"))
+            Written::Encoded if codec.is_none() && !content_type.is_json_or_text() => {
+                Err(fail(&content_type.advice()))
             }
             Written::Encoded if self.scratch.capacity() > MAX_SCRATCH => {
-                Ok(Some(std::mem::take(&mut self.scratch).into_boxed_slice().into()))
+                result.map(|()| Some(std::mem::take(&mut self.scratch).into_boxed_slice().into()))
             }
-            Written::Encoded => Ok(Some(self.pool.copy(&self.scratch))),
+            Written::Encoded => result.map(|()| Some(self.pool.copy(&self.scratch))),
         }
     }
 }

@@ -3,13 +3,34 @@
 mod content_type;
 mod decode;
 mod encode;
+mod plugin;
 mod pool;
 mod root;
+mod variant;
+
+use std::borrow::Cow;
 
 pub(crate) use decode::decode;
 pub use decode::decode_message;
 pub(crate) use encode::Encoder;
+pub(crate) use plugin::without_wildcard;
+pub use plugin::{Codec, Decoding, FormatError, Plugin};
 pub(crate) use root::is_raw;
+
+const JSON: &str = "application/json";
+
+/// How a binding's payloads are written.
+#[derive(Clone, Debug)]
+pub(crate) struct Format {
+    /// For messages that have no label of their own.
+    pub(crate) content_type: Cow<'static, str>,
+    /// The header that names an enum's variant.
+    pub(crate) type_header: Option<String>,
+}
+
+impl Format {
+    pub(crate) const JSON: Self = Self { content_type: Cow::Borrowed(JSON), type_header: None };
+}
 
 /// Why a payload could not be encoded or decoded.
 #[derive(Debug, thiserror::Error)]

@@ -1,9 +1,12 @@
 //! The top level of a payload, where some values bypass the codec.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, cell::RefCell, sync::Arc};
 
 use bytes::Bytes;
-use serde::{Serialize, Serializer, ser::Error};
+use serde::{
+    Serialize, Serializer,
+    ser::{Error, SerializeStruct, SerializeStructVariant},
+};
 
 use super::pool::Pool;
 
@@ -14,29 +17,86 @@ pub(super) enum Written {
     Tombstone,
 }
 
-/// Passes a value to the serializer `S`, unless it is raw, `None` or a `Result`.
-pub(super) struct Root<'a, S> {
-    codec: S,
-    raw: bool,
-    pool: &'a mut Pool,
-    written: &'a mut Written,
+/// What a value's top level needs, and what it turns out to be.
+pub(super) struct Notes<'a> {
+    pub(super) pool: &'a mut Pool,
+    pub(super) written: Written,
+    pub(super) variant: Option<&'a mut Option<&'static str>>,
 }
 
-impl<S: Serializer<Ok = ()>> Root<'_, S> {
+/// Serializes as its value does, unless that is raw, `None`, a `Result`, or an enum whose variant
+/// is to be noted.
+pub(super) struct Rooted<'a, T>(&'a T, RefCell<Notes<'a>>);
+
+impl<'a, T> Rooted<'a, T> {
     #[inline]
-    pub(super) fn write<T: Serialize>(
-        value: &T,
-        codec: S,
-        pool: &mut Pool,
-    ) -> Result<Written, S::Error> {
-        let mut written = Written::Encoded;
-        value.serialize(Root { codec, raw: is_raw::<T>(), pool, written: &mut written })?;
-        Ok(written)
+    pub(super) fn new(value: &'a T, notes: Notes<'a>) -> Self {
+        Self(value, notes.into())
     }
 
-    fn write_raw(self, data: &[u8]) -> Result<(), S::Error> {
-        *self.written = Written::Raw(self.pool.copy(data));
-        Ok(())
+    #[inline]
+    pub(super) fn into_written(self) -> Written {
+        self.1.into_inner().written
+    }
+}
+
+impl<T: Serialize> Serialize for Rooted<'_, T> {
+    #[inline]
+    fn serialize<S: Serializer>(&self, codec: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize(Root { codec, raw: is_raw::<T>(), notes: &mut self.1.borrow_mut() })
+    }
+}
+
+struct Root<'a, 'b, S> {
+    codec: S,
+    raw: bool,
+    notes: &'a mut Notes<'b>,
+}
+
+impl<S: Serializer> Root<'_, '_, S> {
+    /// What the codec makes of it is ignored.
+    fn bypass(self, written: Written) -> Result<S::Ok, S::Error> {
+        self.notes.written = written;
+        self.codec.serialize_unit()
+    }
+
+    fn write_raw(self, data: &[u8]) -> Result<S::Ok, S::Error> {
+        let bytes = self.notes.pool.copy(data);
+        self.bypass(Written::Raw(bytes))
+    }
+
+    /// Returns whether the variant's name stays out of the body.
+    fn note(&mut self, variant: Name) -> bool {
+        self.notes.variant.as_mut().map(|noted| **noted = Some(variant)).is_some()
+    }
+}
+
+/// The fields of a struct variant, with its name around them or without.
+enum Fields<S: Serializer> {
+    Named(S::SerializeStructVariant),
+    Bare(S::SerializeStruct),
+}
+
+impl<S: Serializer> SerializeStructVariant for Fields<S> {
+    type Ok = S::Ok;
+    type Error = S::Error;
+
+    fn serialize_field<T: Serialize + ?Sized>(
+        &mut self,
+        key: Name,
+        value: &T,
+    ) -> Result<(), S::Error> {
+        match self {
+            Self::Named(fields) => fields.serialize_field(key, value),
+            Self::Bare(fields) => fields.serialize_field(key, value),
+        }
+    }
+
+    fn end(self) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Named(fields) => fields.end(),
+            Self::Bare(fields) => fields.end(),
+        }
     }
 }
 
@@ -62,8 +122,8 @@ macro_rules! forward {
 
 type Name = &'static str;
 
-impl<S: Serializer<Ok = ()>> Serializer for Root<'_, S> {
-    type Ok = ();
+impl<S: Serializer> Serializer for Root<'_, '_, S> {
+    type Ok = S::Ok;
     type Error = S::Error;
     type SerializeSeq = S::SerializeSeq;
     type SerializeTuple = S::SerializeTuple;
@@ -71,22 +131,25 @@ impl<S: Serializer<Ok = ()>> Serializer for Root<'_, S> {
     type SerializeTupleVariant = S::SerializeTupleVariant;
     type SerializeMap = S::SerializeMap;
     type SerializeStruct = S::SerializeStruct;
-    type SerializeStructVariant = S::SerializeStructVariant;
+    type SerializeStructVariant = Fields<S>;
 
-    fn serialize_str(self, text: &str) -> Result<(), S::Error> {
+    fn is_human_readable(&self) -> bool {
+        self.codec.is_human_readable()
+    }
+
+    fn serialize_str(self, text: &str) -> Result<S::Ok, S::Error> {
         if self.raw { self.write_raw(text.as_bytes()) } else { self.codec.serialize_str(text) }
     }
 
-    fn serialize_bytes(self, data: &[u8]) -> Result<(), S::Error> {
+    fn serialize_bytes(self, data: &[u8]) -> Result<S::Ok, S::Error> {
         if self.raw { self.write_raw(data) } else { self.codec.serialize_bytes(data) }
     }
 
-    fn serialize_none(self) -> Result<(), S::Error> {
-        *self.written = Written::Tombstone;
-        Ok(())
+    fn serialize_none(self) -> Result<S::Ok, S::Error> {
+        self.bypass(Written::Tombstone)
     }
 
-    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<(), S::Error> {
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<S::Ok, S::Error> {
         value.serialize(Root { raw: is_raw::<T>(), ..self })
     }
 
@@ -94,47 +157,87 @@ impl<S: Serializer<Ok = ()>> Serializer for Root<'_, S> {
         self,
         name: Name,
         value: &T,
-    ) -> Result<(), S::Error> {
+    ) -> Result<S::Ok, S::Error> {
         self.codec.serialize_newtype_struct(name, value)
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
-        self,
+        mut self,
         name: Name,
         index: u32,
         variant: Name,
         value: &T,
-    ) -> Result<(), S::Error> {
+    ) -> Result<S::Ok, S::Error> {
         if name == "Result" && matches!(variant, "Ok" | "Err") {
             return Err(S::Error::custom("a `Result` is not a payload; handle it first, with `?`"));
+        }
+        if self.note(variant) {
+            return value.serialize(self.codec);
         }
         self.codec.serialize_newtype_variant(name, index, variant, value)
     }
 
+    fn serialize_unit_variant(
+        mut self,
+        name: Name,
+        index: u32,
+        variant: Name,
+    ) -> Result<S::Ok, S::Error> {
+        if self.note(variant) {
+            return self.codec.serialize_struct(variant, 0)?.end();
+        }
+        self.codec.serialize_unit_variant(name, index, variant)
+    }
+
+    fn serialize_tuple_variant(
+        self,
+        name: Name,
+        index: u32,
+        variant: Name,
+        len: usize,
+    ) -> Result<S::SerializeTupleVariant, S::Error> {
+        if self.notes.variant.is_some() {
+            let why =
+                format_args!("with a `type-header`, `{variant}` needs one value or named fields");
+            return Err(S::Error::custom(why));
+        }
+        self.codec.serialize_tuple_variant(name, index, variant, len)
+    }
+
+    fn serialize_struct_variant(
+        mut self,
+        name: Name,
+        index: u32,
+        variant: Name,
+        len: usize,
+    ) -> Result<Fields<S>, S::Error> {
+        if self.note(variant) {
+            return self.codec.serialize_struct(variant, len).map(Fields::Bare);
+        }
+        self.codec.serialize_struct_variant(name, index, variant, len).map(Fields::Named)
+    }
+
     forward! {
-        serialize_bool(v: bool) -> ();
-        serialize_char(v: char) -> ();
-        serialize_f32(v: f32) -> ();
-        serialize_f64(v: f64) -> ();
-        serialize_i8(v: i8) -> ();
-        serialize_i16(v: i16) -> ();
-        serialize_i32(v: i32) -> ();
-        serialize_i64(v: i64) -> ();
-        serialize_i128(v: i128) -> ();
-        serialize_u8(v: u8) -> ();
-        serialize_u16(v: u16) -> ();
-        serialize_u32(v: u32) -> ();
-        serialize_u64(v: u64) -> ();
-        serialize_u128(v: u128) -> ();
-        serialize_unit() -> ();
-        serialize_unit_struct(name: Name) -> ();
-        serialize_unit_variant(name: Name, index: u32, variant: Name) -> ();
+        serialize_bool(v: bool) -> S::Ok;
+        serialize_char(v: char) -> S::Ok;
+        serialize_f32(v: f32) -> S::Ok;
+        serialize_f64(v: f64) -> S::Ok;
+        serialize_i8(v: i8) -> S::Ok;
+        serialize_i16(v: i16) -> S::Ok;
+        serialize_i32(v: i32) -> S::Ok;
+        serialize_i64(v: i64) -> S::Ok;
+        serialize_i128(v: i128) -> S::Ok;
+        serialize_u8(v: u8) -> S::Ok;
+        serialize_u16(v: u16) -> S::Ok;
+        serialize_u32(v: u32) -> S::Ok;
+        serialize_u64(v: u64) -> S::Ok;
+        serialize_u128(v: u128) -> S::Ok;
+        serialize_unit() -> S::Ok;
+        serialize_unit_struct(name: Name) -> S::Ok;
         serialize_seq(len: Option<usize>) -> S::SerializeSeq;
         serialize_tuple(len: usize) -> S::SerializeTuple;
         serialize_tuple_struct(name: Name, len: usize) -> S::SerializeTupleStruct;
-        serialize_tuple_variant(name: Name, i: u32, v: Name, len: usize) -> S::SerializeTupleVariant;
         serialize_map(len: Option<usize>) -> S::SerializeMap;
         serialize_struct(name: Name, len: usize) -> S::SerializeStruct;
-        serialize_struct_variant(name: Name, i: u32, v: Name, len: usize) -> S::SerializeStructVariant;
     }
 }

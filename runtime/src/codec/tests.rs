@@ -4,8 +4,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::*;
-
-const JSON: &str = "application/json";
+use crate::message::Envelope;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct Order {
@@ -14,7 +13,7 @@ struct Order {
 }
 
 fn encode(value: &impl Serialize, content_type: &str) -> Result<Option<Bytes>, CodecError> {
-    Encoder::default().encode(value, content_type)
+    Encoder::default().encode(value, content_type, None)
 }
 
 fn written(value: impl Serialize, content_type: &str) -> Bytes {
@@ -22,7 +21,9 @@ fn written(value: impl Serialize, content_type: &str) -> Bytes {
 }
 
 fn read<T: DeserializeOwned + 'static>(body: &[u8], content_type: &str) -> Result<T, String> {
-    decode(Some(&Bytes::copy_from_slice(body)), content_type, |error| error.to_string())
+    let mut message = Envelope::new(Some(Bytes::copy_from_slice(body)));
+    message.headers.insert("contentType", content_type);
+    decode(&message, &Format::JSON, |error| error.to_string())
 }
 
 #[test]
@@ -47,7 +48,8 @@ fn other_values_are_compact_json() {
 fn payloads_of_every_size_keep_their_bytes_when_buffers_are_reused() {
     let sizes = [0, 1, 2046, 2047, 8192, 300_000, 5];
     let mut encoder = Encoder::default();
-    let payloads = sizes.map(|size| encoder.encode(&["x".repeat(size)], JSON).unwrap().unwrap());
+    let payloads =
+        sizes.map(|size| encoder.encode(&["x".repeat(size)], JSON, None).unwrap().unwrap());
     for (size, payload) in sizes.into_iter().zip(payloads) {
         assert_eq!(read::<[String; 1]>(&payload, JSON).unwrap(), ["x".repeat(size)]);
     }
@@ -69,10 +71,18 @@ fn a_result_is_not_a_payload() {
 #[test]
 fn a_tombstone_differs_from_an_empty_body() {
     assert_eq!(encode(&None::<Order>, JSON).unwrap(), None);
-    assert_eq!(decode::<Option<Bytes>, _>(None, JSON, |e| e).unwrap(), None);
+    assert_eq!(
+        decode::<Option<Bytes>, _>(&Envelope::new(None), &Format::JSON, |e| e).unwrap(),
+        None
+    );
     assert_eq!(read::<Option<Bytes>>(b"", JSON).unwrap(), Some(Bytes::new()));
     assert_eq!(read::<Option<String>>(b"", JSON).unwrap(), Some(String::new()));
-    assert!(decode::<Order, _>(None, JSON, |e| e).unwrap_err().to_string().contains("tombstone"));
+    assert!(
+        decode::<Order, _>(&Envelope::new(None), &Format::JSON, |e| e)
+            .unwrap_err()
+            .to_string()
+            .contains("tombstone")
+    );
 }
 
 #[test]
@@ -85,11 +95,27 @@ fn a_string_is_unquoted_only_if_it_is_a_json_string_labelled_as_json() {
 }
 
 #[test]
-fn json_decodes_however_it_is_labelled_and_unknown_fields_are_ignored() {
-    for label in [JSON, "text/plain", "Application/JSON; charset=UTF-8", "\"text/plain\"", "a/b"] {
+fn json_decodes_under_a_text_or_vague_label_and_unknown_fields_are_ignored() {
+    for label in [
+        JSON,
+        "text/plain",
+        "Application/JSON; charset=UTF-8",
+        "\"text/plain\"",
+        "application/octet-stream",
+    ] {
         let order = read::<Order>(br#"{"id":1,"lines":[],"new":true}"#, label);
         assert_eq!(order.unwrap(), Order { id: 1, lines: vec![] });
     }
+}
+
+#[test]
+fn a_codec_that_is_not_compiled_in_names_its_feature() {
+    assert!(
+        read::<Order>(b"", "application/x-protobuf").unwrap_err().contains("feature `protobuf`")
+    );
+    assert!(
+        encode(&1, "application/msgpack").unwrap_err().to_string().contains("feature `msgpack`")
+    );
 }
 
 #[test]

@@ -20,9 +20,9 @@ pub(super) fn fold(text: &str) -> String {
     text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-/// A function's or binding's name without its case, `-` and `_`.
+/// A function's or binding's name without its case, `-`, `_` and `|`.
 pub(crate) fn relaxed_name(name: &str) -> String {
-    name.chars().filter(|c| !matches!(c, '-' | '_')).flat_map(char::to_lowercase).collect()
+    name.chars().filter(|c| !matches!(c, '-' | '_' | '|')).flat_map(char::to_lowercase).collect()
 }
 
 /// Whether `name` ends like `-in-0`, where `direction` is `in`.

@@ -1,8 +1,10 @@
 //! From files and the environment, through typed settings, to a plan of bindings.
 
 mod binders;
+mod cron;
 mod fault;
 mod functions;
+mod input;
 mod key;
 mod partitions;
 mod placeholder;
@@ -19,10 +21,14 @@ mod value;
 mod yaml;
 
 pub(crate) use binders::binder_section;
+pub(crate) use cron::Cron;
 pub use fault::{ConfigError, Fault};
-pub(crate) use functions::{Shape, Signature};
+pub(crate) use functions::{ROUTER, Requests, Shape, Signature, stages_of};
 pub(crate) use key::{is_port_name, relaxed_name};
-pub(crate) use plan::{BackOff, BinderPlan, FunctionPlan, InputPlan, OutputPlan, Plan, Recoverer};
+pub(crate) use plan::{
+    BackOff, Batching, BinderPlan, BreakerPlan, FunctionPlan, InputPlan, OutputPlan, Plan,
+    Recoverer,
+};
 pub use plan::{InputDefaults, Recovery};
 pub(crate) use properties::Properties;
 pub(crate) use resolve::{Wishes, resolve};

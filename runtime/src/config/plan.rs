@@ -3,7 +3,10 @@
 use std::{fmt, time::Duration};
 
 use super::{AckMode, OnUnrouted, ReconnectSettings, ShutdownSettings, settings::PollerSettings};
-use crate::expression::{Expression, Partitioner};
+use crate::{
+    codec::Format,
+    expression::{Expression, Partitioner},
+};
 
 pub(crate) struct Plan {
     /// The binders in use. Bindings refer to them by index.
@@ -26,12 +29,12 @@ pub(crate) struct BinderPlan {
 }
 
 pub(crate) struct FunctionPlan {
-    /// Its index among the declared functions.
-    pub(crate) function: usize,
-    /// One for each destination and partition of its input binding.
+    /// Its index among the declared functions; `None` for an input that code polls.
+    pub(crate) function: Option<usize>,
+    /// One for each destination and partition of its input bindings.
     pub(crate) inputs: Vec<InputPlan>,
-    /// An index into [`Plan::outputs`].
-    pub(crate) output: Option<usize>,
+    /// Indexes into [`Plan::outputs`].
+    pub(crate) outputs: Vec<usize>,
     /// For a supplier.
     pub(crate) poller: Option<PollerSettings>,
 }
@@ -39,6 +42,9 @@ pub(crate) struct FunctionPlan {
 #[derive(Clone, Debug)]
 pub(crate) struct InputPlan {
     pub(crate) binding: String,
+    /// The binding's place among its function's inputs.
+    pub(crate) port: usize,
+    pub(crate) auto_startup: bool,
     pub(crate) binder: usize,
     pub(crate) destination: String,
     pub(crate) group: Option<String>,
@@ -46,7 +52,9 @@ pub(crate) struct InputPlan {
     /// This instance's index, and how many there are.
     pub(crate) instance: (u32, u32),
     pub(crate) ordering_key: Option<Expression>,
-    pub(crate) content_type: String,
+    pub(crate) format: Format,
+    pub(crate) batch: Option<Batching>,
+    pub(crate) breaker: Option<BreakerPlan>,
     pub(crate) ack_mode: AckMode,
     pub(crate) concurrency: usize,
     pub(crate) prefetch: Option<usize>,
@@ -57,12 +65,25 @@ pub(crate) struct InputPlan {
     pub(crate) recoverer: Recoverer,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Batching {
+    pub(crate) size: usize,
+    pub(crate) timeout: Duration,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct BreakerPlan {
+    pub(crate) failures: u32,
+    pub(crate) waits: BackOff,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct OutputPlan {
     pub(crate) binding: String,
     pub(crate) binder: usize,
     pub(crate) destination: String,
-    pub(crate) content_type: String,
+    pub(crate) auto_startup: bool,
+    pub(crate) format: Format,
     pub(crate) required_groups: Vec<String>,
     pub(crate) partitioner: Option<Partitioner>,
     pub(crate) send_timeout: Duration,
@@ -80,6 +101,10 @@ pub struct InputDefaults {
     pub prefetch: Option<usize>,
     /// Calls of the handler at once, if more than `consumer.concurrency`.
     pub max_concurrency: Option<usize>,
+    /// For `consumer.batch-size`.
+    pub batch_size: Option<usize>,
+    /// For `consumer.batch-timeout`.
+    pub batch_timeout: Option<Duration>,
     /// For `consumer.recoverer`.
     pub recovery: Option<Recovery>,
 }
@@ -148,7 +173,8 @@ impl OutputPlan {
             binding: String::new(),
             binder: 0,
             destination: String::new(),
-            content_type: String::new(),
+            auto_startup: true,
+            format: Format::JSON,
             required_groups: Vec::new(),
             partitioner: None,
             send_timeout: Duration::MAX,

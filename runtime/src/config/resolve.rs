@@ -3,18 +3,17 @@
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    AckMode, BackOff, Fault, FunctionPlan, InputDefaults, InputPlan, OutputPlan, Plan,
-    PollerSettings, Reader, Recoverer, Recovery, Schema, Section, Shape, Signature,
+    Fault, FunctionPlan, InputDefaults, OutputPlan, Plan, PollerSettings, Reader, Schema, Section,
+    Shape, Signature,
     binders::Binders,
     fault::did_you_mean,
-    functions::{Functions, Ports},
+    functions::{Functions, Ports, items},
     key::{BROKERS, fold, is_port_name},
     partitions,
     settings::{self, AppSettings, BindingSettings, ConsumerSettings, ProducerSettings},
     spring,
 };
-
-const MAX_CONCURRENCY: usize = 4096;
+use crate::codec::Format;
 
 /// What the program brings to the configuration.
 pub(crate) struct Wishes<'a> {
@@ -53,15 +52,22 @@ pub(crate) fn resolve(reader: &Reader, wishes: &Wishes<'_>, schema: &mut Schema)
         root: root.clone(),
     };
     let bound = resolver.functions.bound();
-    let functions: Vec<_> = bound.iter().map(|ports| resolver.function(ports)).collect();
-    for name in app.output_bindings.split(';').map(str::trim).filter(|name| !name.is_empty()) {
-        resolver.output(name);
+    let mut functions: Vec<_> = bound.iter().map(|ports| resolver.function(ports)).collect();
+    let mut inputs: HashSet<_> =
+        bound.iter().flat_map(|ports| &ports.inputs).map(|name| fold(name)).collect();
+    let polled: Vec<_> = listed(&app.input_bindings, &app.pollable_source, "in").collect();
+    for name in polled.iter().filter(|name| inputs.insert(fold(name))) {
+        let inputs = resolver.inputs(name, 0, None);
+        functions.push(FunctionPlan { function: None, inputs, outputs: Vec::new(), poller: None });
     }
-    resolver.bindings_without_functions();
+    listed(&app.output_bindings, &app.source, "out").for_each(|name| _ = resolver.output(&name));
+    resolver.bindings_without_functions(&polled);
     let defaults = root.at("default");
     let dynamic = resolver.binders.for_dynamic(defaults.get("binder"));
 
-    let is_bound: HashSet<_> = bound.iter().map(|ports| ports.function).collect();
+    let stages = bound.iter().flat_map(|ports| &wishes.functions[ports.function].stages);
+    let stages = stages.filter_map(|name| resolver.functions.find(name));
+    let is_bound: HashSet<_> = bound.iter().map(|ports| ports.function).chain(stages).collect();
     let unbound =
         resolver.functions.bindable().into_iter().filter(|p| !is_bound.contains(&p.function));
     let unbound = unbound.map(|ports| wishes.functions[ports.function].name.clone()).collect();
@@ -77,10 +83,16 @@ pub(crate) fn resolve(reader: &Reader, wishes: &Wishes<'_>, schema: &mut Schema)
     }
 }
 
-struct Resolver<'a> {
-    root: Section<'a>,
-    functions: Functions<'a>,
-    binders: Binders<'a>,
+/// The names in `whole`, and those in `stems` as first ports.
+fn listed(whole: &str, stems: &str, direction: &str) -> impl Iterator<Item = String> {
+    let stems = items(stems).filter(|stem| *stem != "none");
+    items(whole).map(Into::into).chain(stems.map(move |stem| format!("{stem}-{direction}-0")))
+}
+
+pub(super) struct Resolver<'a> {
+    pub(super) root: Section<'a>,
+    pub(super) functions: Functions<'a>,
+    pub(super) binders: Binders<'a>,
     /// Each configured binding's name as written, by its folded name.
     spellings: HashMap<String, &'a str>,
     outputs: Vec<OutputPlan>,
@@ -90,120 +102,22 @@ struct Resolver<'a> {
 impl<'a> Resolver<'a> {
     fn function(&mut self, ports: &Ports) -> FunctionPlan {
         let signature = &self.functions.declared[ports.function];
-        let supplied = ports.output.as_deref().filter(|_| signature.shape == Shape::Supplier);
+        let is_supplier = signature.shape == Shape::Supplier;
+        let inputs = ports.inputs.iter().enumerate();
         FunctionPlan {
-            function: ports.function,
-            inputs: ports.input.as_ref().map_or_else(Vec::new, |name| self.inputs(name, signature)),
-            output: ports.output.as_ref().map(|name| self.output(name)),
-            poller: supplied.map(|name| self.poller(name)),
+            function: Some(ports.function),
+            inputs: inputs
+                .flat_map(|(port, name)| self.inputs(name, port, Some(signature)))
+                .collect(),
+            outputs: ports.outputs.iter().map(|name| self.output(name)).collect(),
+            poller: ports.outputs.first().filter(|_| is_supplier).map(|name| self.poller(name)),
         }
     }
 
     /// A binding's settings over the defaults, and its name as the configuration spells it.
-    fn binding(&self, name: &str) -> (Section<'a>, String) {
+    pub(super) fn binding(&self, name: &str) -> (Section<'a>, String) {
         let section = self.root.binding(name);
         (section, self.spellings.get(&fold(name)).copied().unwrap_or(name).to_owned())
-    }
-
-    fn inputs(&mut self, name: &str, signature: &Signature) -> Vec<InputPlan> {
-        let (section, name) = self.binding(name);
-        let binding = section.read::<BindingSettings>();
-        let consumer = section.at("consumer");
-        consumer.check_unserved(spring::CONSUMER);
-        let of_binder = self.binders.input_defaults(&name, binding.binder.as_ref());
-        let settings = consumer.read::<ConsumerSettings>();
-        if settings.concurrency.0 > MAX_CONCURRENCY {
-            consumer.fail("concurrency", format!("is above the limit of {MAX_CONCURRENCY}"));
-        }
-        let plan = InputPlan {
-            binder: self.binders.for_binding(&section, binding.binder),
-            destination: name.clone(),
-            group: binding.group,
-            partition: None,
-            instance: partitions::instance(&consumer),
-            ordering_key: consumer.expression("ordering-key-expression"),
-            content_type: binding.content_type,
-            ack_mode: ack_mode(&consumer, settings.ack_mode.or(of_binder.ack_mode), signature),
-            concurrency: settings
-                .concurrency
-                .0
-                .max(of_binder.max_concurrency.unwrap_or(1).min(MAX_CONCURRENCY)),
-            prefetch: settings.prefetch.map(|count| count.0).or(of_binder.prefetch),
-            max_attempts: settings.max_attempts.0 as u32,
-            back_off: BackOff {
-                initial: settings.back_off_initial_interval,
-                multiplier: settings.back_off_multiplier.0,
-                max: settings.back_off_max_interval,
-            },
-            default_retryable: settings.default_retryable,
-            timeout: settings.timeout.filter(|timeout| !timeout.is_zero()),
-            recoverer: self.recoverer(&name).unwrap_or(match of_binder.recovery {
-                Some(Recovery::Nack) => Recoverer::Nack,
-                Some(Recovery::Requeue) => Recoverer::Requeue,
-                None => Recoverer::DeadLetter,
-            }),
-            binding: name,
-        };
-        if plan.ack_mode == AckMode::None && plan.recoverer == Recoverer::Nack {
-            let message = "`ack-mode: none` leaves the broker nothing to nack, so failed messages are dead-lettered";
-            consumer.warn("recoverer", message);
-        }
-        if settings.partitioned && plan.group.is_none() {
-            consumer.fail(
-                "partitioned",
-                format!("the partitioned input `{}` needs a `group`", plan.binding),
-            );
-        }
-        let indexes = if settings.partitioned {
-            partitions::indexes(&consumer).into_iter().map(Some).collect()
-        } else {
-            vec![None]
-        };
-        let mut destinations = binding.destination;
-        let mut seen = HashSet::default();
-        destinations.retain(|name| seen.insert(name.clone()));
-        destinations.extend(destinations.is_empty().then(|| plan.binding.clone()));
-        let input = |destination: &String, partition| InputPlan {
-            destination: destination.clone(),
-            partition,
-            ..plan.clone()
-        };
-        destinations
-            .iter()
-            .flat_map(|name| indexes.iter().map(move |index| input(name, *index)))
-            .collect()
-    }
-
-    /// Two keys can choose the recoverer. Either one on the binding beats both in the defaults.
-    fn recoverer(&self, binding: &str) -> Option<Recoverer> {
-        for section in [self.root.at("bindings").named(binding), self.root.at("default")] {
-            let choice = section.at("consumer").read::<ConsumerSettings>().recoverer;
-            let (key, name) =
-                match (choice, section.read::<BindingSettings>().error_handler_definition) {
-                    (Some(name), _) => ("consumer.recoverer", name),
-                    (None, Some(name)) => ("error-handler-definition", name),
-                    (None, None) => continue,
-                };
-            let built_in = if key == "consumer.recoverer" { &Recoverer::BUILT_IN[..] } else { &[] };
-            if let Some((_, recoverer)) =
-                built_in.iter().find(|(word, _)| fold(word) == fold(&name))
-            {
-                return Some(recoverer.clone());
-            }
-            let near_built_in = did_you_mean(&name, built_in.iter().map(|(word, _)| *word));
-            let message = match self.functions.find(&name) {
-                Some(index) if self.functions.declared[index].shape == Shape::Recoverer => {
-                    return Some(Recoverer::Function(name, index));
-                }
-                Some(_) => format!(
-                    "`{name}` cannot recover: it must be a `#[consumer]` whose payload is `ErrorMessage`"
-                ),
-                None if near_built_in.is_empty() => self.functions.unknown(&name),
-                None => format!("unknown recoverer `{name}`{near_built_in}"),
-            };
-            section.fail(key, message);
-        }
-        None
     }
 
     /// Functions whose outputs are renamed alike share one output.
@@ -249,9 +163,14 @@ impl<'a> Resolver<'a> {
 
     /// A configured binding that belongs to no function is an output for the bridge, unless it
     /// is plainly meant as an input.
-    fn bindings_without_functions(&mut self) {
+    fn bindings_without_functions(&mut self, polled: &[String]) {
         let bindable = self.functions.bindable();
-        let inputs: Vec<_> = bindable.iter().filter_map(|ports| ports.input.as_deref()).collect();
+        let inputs: Vec<_> = bindable
+            .iter()
+            .flat_map(|ports| &ports.inputs)
+            .chain(polled)
+            .map(String::as_str)
+            .collect();
         let is_input: HashSet<_> = inputs.iter().map(|name| fold(name)).collect();
         let mut unconfigured: Vec<_> = bindable.iter().flat_map(Ports::names).collect();
         unconfigured.retain(|name| !self.functions.is_configured(name));
@@ -293,30 +212,15 @@ fn output(name: &str, binder: usize, section: &Section<'_>) -> OutputPlan {
         binding: name.to_owned(),
         binder,
         destination: binding.destination.into_iter().next().unwrap_or_else(|| name.to_owned()),
-        content_type: binding.content_type,
+        auto_startup: producer.auto_startup,
+        format: Format {
+            content_type: binding.content_type.into(),
+            type_header: producer.type_header,
+        },
         required_groups: producer.required_groups,
         partitioner: partitions::partitioner(&section.at("producer")),
         send_timeout: producer.send_timeout,
         on_unrouted: producer.on_unrouted,
         max_in_flight: producer.max_in_flight.map(|count| count.0),
     }
-}
-
-fn ack_mode(consumer: &Section<'_>, configured: Option<AckMode>, function: &Signature) -> AckMode {
-    let name = &function.name;
-    match (configured, function.takes_ack) {
-        (None | Some(AckMode::Manual), true) => return AckMode::Manual,
-        (Some(AckMode::Manual), false) => consumer.fail(
-            "ack-mode",
-            format!(
-                "manual acknowledgement needs the function `{name}` to take an `Ack` parameter"
-            ),
-        ),
-        (Some(_), true) => consumer.fail(
-            "ack-mode",
-            format!("the function `{name}` takes an `Ack`, so its mode can only be `manual`"),
-        ),
-        (_, false) => {}
-    }
-    configured.unwrap_or(AckMode::Auto)
 }

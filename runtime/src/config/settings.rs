@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    Count, FromSetting, Schema,
+    Count, Cron, FromSetting, Schema,
     value::{Limit, Multiplier},
 };
 use crate::{
@@ -18,6 +18,12 @@ settings! {
         pub(super) default_binder: Option<String>,
         /// Outputs for the bridge, parted by `;`, beside those that are configured.
         pub(super) output_bindings: String,
+        /// More of those, each with `-out-0` added to its name.
+        pub(super) source: String,
+        /// Inputs to poll, parted by `;`.
+        pub(super) input_bindings: String,
+        /// More of those, each with `-in-0` added to its name.
+        pub(super) pollable_source: String,
         /// How many destinations that are not bindings the bridge keeps open.
         pub(super) dynamic_destination_cache_size: Count = "256",
     }
@@ -52,6 +58,16 @@ settings! {
 settings! {
     /// Under a binding's `consumer`.
     pub(super) struct ConsumerSettings {
+        /// Whether the input starts with the app.
+        pub(super) auto_startup: bool = "true",
+        /// Whether a call gets a `Batch`. Taking one selects this.
+        pub(super) batch_mode: Option<bool>,
+        /// The most messages in a batch: 100, or what the binder's own keys say.
+        pub(super) batch_size: Option<Count>,
+        /// How long the first message of a batch may wait for more: 100 ms, or the binder's key.
+        pub(super) batch_timeout: Option<Duration>,
+        /// The header that names the variant of an enum payload.
+        pub(super) type_header: Option<String>,
         /// When an input is acknowledged: `auto`, `manual` or `none`.
         pub(super) ack_mode: Option<AckMode>,
         /// How many calls of the handler may run at once.
@@ -78,8 +94,26 @@ settings! {
 }
 
 settings! {
+    /// Under a binding's `consumer.circuit-breaker`.
+    pub(super) struct BreakerSettings {
+        /// Whether a run of failures pauses the input.
+        pub(super) enabled: bool = "false",
+        /// How many calls must fail in a row.
+        pub(super) failures: Count = "5",
+        /// The wait before the first probe. Each later one is twice the last.
+        pub(super) wait: Duration = "5s",
+        /// The longest wait.
+        pub(super) max_wait: Duration = "1m",
+    }
+}
+
+settings! {
     /// Under a binding's `producer`.
     pub(super) struct ProducerSettings {
+        /// Whether a supplier starts with the app.
+        pub(super) auto_startup: bool = "true",
+        /// The header that gets the variant of an enum payload.
+        pub(super) type_header: Option<String>,
         /// Groups whose queues are created before the first send.
         pub(super) required_groups: Vec<String>,
         /// How long a bridge send waits for the broker.
@@ -129,6 +163,10 @@ settings! {
     pub(crate) struct PollerSettings {
         /// The wait from the end of one poll to the start of the next.
         pub(crate) fixed_delay: Duration = "1s",
+        /// The time from the start of one poll to the start of the next, in place of `fixed-delay`.
+        pub(crate) fixed_rate: Option<Duration>,
+        /// When to poll, in place of any of the waits.
+        pub(crate) cron: Option<Cron>,
         /// The wait before the first poll.
         pub(crate) initial_delay: Duration = "0",
         /// The most calls in one poll, which also ends when a call returns nothing. -1 for no limit.
@@ -179,13 +217,16 @@ pub(super) fn declare(schema: &mut Schema) {
     schema.settings::<AppSettings>("");
     schema.settings::<InstanceSettings>("");
     schema.settings::<FunctionSettings>("function");
-    schema.key("function.bindings.*");
+    for key in ["bindings.*", "routing.enabled", "routing-expression"] {
+        schema.key(&format!("function.{key}"));
+    }
     for binding in BINDING_PATHS {
         schema.settings::<BindingSettings>(binding);
         schema.settings::<InstanceSettings>(&format!("{binding}.consumer"));
         schema.settings::<PartitionSettings>(&format!("{binding}.producer"));
         EXPRESSIONS.iter().for_each(|key| schema.key(&format!("{binding}.{key}")));
         schema.settings::<ConsumerSettings>(&format!("{binding}.consumer"));
+        schema.settings::<BreakerSettings>(&format!("{binding}.consumer.circuit-breaker"));
         schema.settings::<ProducerSettings>(&format!("{binding}.producer"));
         schema.settings::<PollerSettings>(&format!("{binding}.producer.poller"));
     }

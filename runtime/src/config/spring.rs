@@ -12,18 +12,11 @@ type Table = [(&'static str, Unserved)];
 const APP: &Table = &[
     ("binding-retry-interval", Advice("a broker that is away is retried as `reconnect.*` says")),
     ("dynamic-destinations", Refused(&[])),
-    ("function.routing-expression", Refused(&[])),
-    ("function.routing.enabled", Refused(&["false"])),
     ("function.scan.packages", Harmless),
-    ("input-bindings", Refused(&[])),
     ("override-cloud-connectors", Harmless),
-    ("pollable-source", Refused(&["none"])),
-    ("source", Refused(&[])),
 ];
 
 pub(super) const CONSUMER: &Table = &[
-    ("auto-startup", Refused(&["true"])),
-    ("batch-mode", Refused(&["false"])),
     ("multiplex", Harmless),
     ("retry-mode", Refused(&["blocking"])),
     ("retry-template-name", Advice("`max-attempts` and the back-off keys set the retries")),
@@ -31,7 +24,6 @@ pub(super) const CONSUMER: &Table = &[
 ];
 
 pub(super) const PRODUCER: &Table = &[
-    ("auto-startup", Refused(&["true"])),
     ("dynamic-partition-updates-enabled", Harmless),
     ("error-channel-enabled", Advice("each send is confirmed, and fails where it was made")),
 ];
@@ -44,11 +36,7 @@ const WIRE: &Table = &[
     ("producer.use-native-encoding", Refused(&["false"])),
 ];
 
-pub(super) const POLLER: &Table = &[
-    ("cron", Refused(&[])),
-    ("fixed-rate", Refused(&[])),
-    ("time-unit", Refused(&["milliseconds"])),
-];
+pub(super) const POLLER: &Table = &[("time-unit", Refused(&["milliseconds"]))];
 
 /// Spring Boot's keys that choose which files and documents apply.
 const BOOT: [&str; 7] = [

@@ -2,11 +2,22 @@ use std::{path::Path, time::Duration};
 
 use super::*;
 
+/// How many inputs and outputs a function has.
+#[derive(Clone, Copy)]
+struct Shape(super::Shape, usize, usize);
+
+impl Shape {
+    const SUPPLIER: Self = Self(super::Shape::Supplier, 0, 1);
+    const FUNCTION: Self = Self(super::Shape::Handler, 1, 1);
+    const CONSUMER: Self = Self(super::Shape::Handler, 1, 0);
+    const RECOVERER: Self = Self(super::Shape::Recoverer, 1, 0);
+}
+
 const FUNCTIONS: [(&str, Shape); 4] = [
-    ("orders", Shape::Supplier),
-    ("invoice", Shape::Function),
-    ("audit_log", Shape::Consumer),
-    ("on_error", Shape::Recoverer),
+    ("orders", Shape::SUPPLIER),
+    ("invoice", Shape::FUNCTION),
+    ("audit_log", Shape::CONSUMER),
+    ("on_error", Shape::RECOVERER),
 ];
 
 #[derive(Default)]
@@ -35,7 +46,10 @@ impl Setup<'_> {
             Reader::new(properties.map_err(|error| lines(error.faults()))?, Default::default());
         let signature = |(name, shape): &(&str, Shape)| Signature {
             name: (*name).into(),
-            shape: *shape,
+            shape: shape.0,
+            inputs: vec![false; shape.1],
+            outputs: shape.2,
+            stages: Vec::new(),
             takes_ack: name.contains("manual"),
         };
         let wishes = Wishes {
@@ -120,7 +134,7 @@ fn a_binding_with_no_settings_has_springs_defaults() {
     let plan = plan("streambind.bindings.invoice-in-0:");
     let (input, output) = (input(&plan), &plan.outputs[0]);
     assert_eq!(
-        (&*input.destination, &input.group, &*input.content_type),
+        (&*input.destination, &input.group, &*input.format.content_type),
         ("invoice-in-0", &None, "application/json")
     );
     assert_eq!(
@@ -337,13 +351,10 @@ fn a_map_takes_entries_from_the_environment_too() {
 
 #[test]
 fn a_spring_key_that_would_change_delivery_is_never_ignored() {
-    for setting in ["consumer.batch-mode: true", "consumer.auto-startup: false"] {
-        assert_has(
-            &faults(&format!("spring.cloud.stream.bindings.invoice-in-0.{setting}")),
-            &["is not supported"],
-        );
+    for setting in ["bindings.invoice-in-0.consumer.retry-mode: delayed", "dynamic-destinations: a"]
+    {
+        assert_has(&faults(&format!("spring.cloud.stream.{setting}")), &["is not supported"]);
     }
-    assert_has(&faults("spring.cloud.function.definition: orders|invoice"), &["not supported"]);
     assert_has(&faults("spring.profiles.active: prod"), &["not supported"]);
     assert_eq!(
         bindings(&plan("spring.cloud.stream.bindings.auditLog-in-0.consumer.batch-mode: false"))
@@ -371,10 +382,10 @@ fn functions_and_settings_must_fit() {
         Setup { yaml: &[yaml], functions: Some(functions), ..Setup::default() }.faults()
     };
     assert_has(
-        &with("streambind.default.consumer.ack-mode: auto", &[("manual", Shape::Consumer)]),
+        &with("streambind.default.consumer.ack-mode: auto", &[("manual", Shape::CONSUMER)]),
         &["only be `manual`"],
     );
-    assert_has(&with("", &[("a_b", Shape::Consumer), ("aB", Shape::Supplier)]), &["two functions"]);
+    assert_has(&with("", &[("a_b", Shape::CONSUMER), ("aB", Shape::SUPPLIER)]), &["two functions"]);
 }
 
 #[test]

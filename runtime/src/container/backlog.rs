@@ -23,6 +23,11 @@ impl Backlog {
         self.len
     }
 
+    /// Whether [`take`](Self::take) would give anything.
+    pub(super) fn has_free(&self) -> bool {
+        !self.unordered.is_empty() || !self.free.is_empty()
+    }
+
     pub(super) fn push(&mut self, span: Span, lane: Option<Lane>) {
         self.len += count(&span);
         match lane.map(|lane| self.lanes.entry(lane)) {

@@ -112,9 +112,12 @@ impl Pump {
         }
         let is_leaving = |lane| self.handover.is_leaving(lane);
         if self.ledger.is_at_work_in(is_leaving) {
+            self.shared.parts.scope.feed.as_ref().inspect(|feed| _ = feed.flush());
             return;
         }
-        let gaps = self.ledger.reclaim_gaps(is_leaving);
+        // No poll need come for a gap.
+        let is_polled = self.shared.parts.function.is_none();
+        let gaps = if is_polled { Vec::new() } else { self.ledger.reclaim_gaps(is_leaving) };
         if gaps.is_empty() && matches!(self.handover.stage, Stage::Draining(_)) {
             self.drop_revoked();
         }

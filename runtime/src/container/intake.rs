@@ -5,9 +5,9 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
-use tokio::{sync::oneshot, time::timeout};
+use tokio::time::timeout;
 
-use super::{Shared, window::Window};
+use super::{Event, Shared, window::Window};
 use crate::{
     binder::{
         Aborted, BinderError, Connection, Credit, Delivery, ErrorKind, Revocation, Settlement,
@@ -27,7 +27,7 @@ pub(super) struct Intake {
     state: State,
     /// Subscriptions in a row that ended with nothing delivered.
     failures: u32,
-    subscribed: Option<oneshot::Sender<()>>,
+    pub(super) has_opened: bool,
 }
 
 enum State {
@@ -44,16 +44,11 @@ pub(super) enum News {
 }
 
 impl Intake {
-    pub(super) fn new(shared: Arc<Shared>, subscribed: oneshot::Sender<()>) -> Self {
+    pub(super) fn new(shared: Arc<Shared>, is_provisioned: bool) -> Self {
         let condition = Arc::new(shared.parts.monitor.condition(shared.name()));
-        let mut intake = Self {
-            shared,
-            condition,
-            state: State::Ended,
-            failures: 0,
-            subscribed: Some(subscribed),
-        };
-        intake.open();
+        let mut intake =
+            Self { shared, condition, state: State::Ended, failures: 0, has_opened: false };
+        intake.open(is_provisioned);
         intake
     }
 
@@ -76,7 +71,8 @@ impl Intake {
             self.state = match ready!(opening.as_mut().poll(cx)) {
                 Ok(subscription) => {
                     self.condition.clear();
-                    self.subscribed.take().map(|subscribed| subscribed.send(()));
+                    self.has_opened = true;
+                    self.shared.send(Event::Orders);
                     State::Open(subscription)
                 }
                 Err(OpenError::Denied(error)) => {
@@ -115,7 +111,7 @@ impl Intake {
             self.condition
                 .set(format_args!("the subscription ended, and will be opened again: {error}"));
             self.failures = self.failures.saturating_add(1);
-            self.open();
+            self.open(false);
         }
     }
 
@@ -154,16 +150,15 @@ impl Intake {
         );
     }
 
-    fn open(&mut self) {
+    fn open(&mut self, is_provisioned: bool) {
         let (shared, condition, failures) =
             (self.shared.clone(), self.condition.clone(), self.failures);
-        let is_first = self.subscribed.is_some();
         self.state = State::Opening(Box::pin(async move {
             let source = &shared.parts.source;
-            let credit = Window::first_credit(&shared.parts.plan);
+            let credit = Window::first_credit(&shared.parts);
             let subscribe = |connection: Arc<dyn Connection>| async move {
                 // The link provisions each connection, but a queue can also be deleted under one.
-                if !is_first {
+                if !is_provisioned {
                     connection.provision(source).await?;
                 }
                 connection.subscribe(source, credit).await

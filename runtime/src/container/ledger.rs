@@ -1,6 +1,6 @@
 //! What may be settled.
 //!
-//! An input stays open while anything holds it: its handler, an `Ack`, a back-off, or an
+//! An input stays open while anything holds it: its handler, an `Ack`, a back-off, a stream, or an
 //! unconfirmed output. An output holds every input that it came from, so one input can wait for
 //! many outputs, and one output can stand for many inputs.
 
@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use super::{
     Seq, Span,
+    cause::Cause,
     settlements::Settlements,
     span_map::{Run, SpanMap},
 };
@@ -38,26 +39,17 @@ impl Run for Inputs {
     }
 }
 
-/// Where some consecutive outputs came from: one output from all of `inputs`, or else each of
-/// `count` outputs from one of as many inputs.
-#[derive(Debug)]
-pub(super) struct Cause {
-    pub(super) inputs: Span,
-    pub(super) count: u64,
-}
-
 /// Unconfirmed outputs, and the size of each.
 struct Outputs(Cause, usize);
 
 impl Run for Outputs {
     fn len(&self) -> u64 {
-        self.0.count
+        self.0.count()
     }
 
     fn split_off(&mut self, at: u64) -> Self {
-        let Cause { inputs, count } = &mut self.0;
-        let rest = Cause { inputs: inputs.start + at..inputs.end, count: *count - at };
-        (inputs.end, *count) = (rest.inputs.start, at);
+        let rest = self.0.slice(at..self.len());
+        self.0 = self.0.slice(0..at);
         Self(rest, self.1)
     }
 }
@@ -122,17 +114,26 @@ impl Ledger {
 
     /// Records unconfirmed outputs of `size` bytes each, which hold the inputs they came from.
     pub(super) fn link(&mut self, cause: Cause, size: usize) {
-        self.inputs(cause.inputs.clone()).for_each(|(_, inputs)| inputs.holds += 1);
-        self.output_bytes += size * cause.count as usize;
+        cause.inputs().iter().for_each(|span| self.hold(span.clone(), cause.holds()));
+        self.output_bytes += size * cause.count() as usize;
         self.outputs.push(Outputs(cause, size));
     }
 
-    /// Forgets outputs, and returns the inputs that they held. Those holds pass to the caller.
+    pub(super) fn hold(&mut self, span: Span, holds: u32) {
+        self.inputs(span).for_each(|(_, inputs)| inputs.holds += holds);
+    }
+
+    /// Forgets outputs, and returns the inputs that they held. One hold on each passes to the caller.
     pub(super) fn unlink(&mut self, tokens: Range<u64>) -> Vec<Span> {
         let mut held = Vec::new();
         self.outputs.remove_if(tokens, |_, Outputs(cause, size)| {
-            self.output_bytes -= *size * cause.count as usize;
-            held.push(cause.inputs.clone());
+            self.output_bytes -= *size * cause.count() as usize;
+            for span in cause.inputs() {
+                if let spare @ 1.. = cause.holds() - 1 {
+                    self.inputs.within(span.clone()).for_each(|(_, inputs)| inputs.holds -= spare);
+                }
+                held.push(span.clone());
+            }
             true
         });
         held
@@ -283,24 +284,23 @@ mod tests {
     #[test]
     fn each_input_waits_for_every_output_that_it_caused() {
         let mut ledger = ledger(false, &[0; 4]);
-        ledger.link(Cause { inputs: 0..3, count: 1 }, 0);
-        ledger.link(Cause { inputs: 2..4, count: 1 }, 0);
-        ledger.link(Cause { inputs: 3..4, count: 1 }, 0);
+        ledger.link(Cause::Joint([0..1, 1..3].into(), 1), 0);
+        ledger.link(Cause::Joint([2..3, 3..4].into(), 3), 0);
         ledger.release(0..4);
         assert_eq!(settled(&mut ledger), []);
         confirm(&mut ledger, 1);
         assert_eq!(settled(&mut ledger), []);
         confirm(&mut ledger, 0);
-        assert_eq!(settled(&mut ledger), [(0..3, Ack, true)]);
-        confirm(&mut ledger, 2);
-        assert_eq!(settled(&mut ledger), [(3..4, Ack, true)]);
+        assert_eq!(settled(&mut ledger), [(0..2, Ack, true)]);
+        ledger.unlink(2..4).into_iter().for_each(|held| ledger.release(held));
+        assert_eq!(settled(&mut ledger), [(2..4, Ack, true)]);
         assert_eq!((ledger.held(), ledger.open_outputs()), (0, (0, 0)));
     }
 
     #[test]
     fn an_input_with_one_output_is_settled_by_that_output_alone() {
         let mut ledger = ledger(false, &[0; 4]);
-        ledger.link(Cause { inputs: 0..4, count: 4 }, 10);
+        ledger.link(Cause::Each(0..4), 10);
         ledger.release(0..4);
         confirm(&mut ledger, 2);
         assert_eq!(settled(&mut ledger), [(2..3, Ack, false)]);
@@ -323,7 +323,7 @@ mod tests {
     #[test]
     fn a_handed_back_input_is_never_covered_by_an_ack() {
         let mut ledger = ledger(false, &[0; 2]);
-        ledger.link(Cause { inputs: 0..1, count: 1 }, 0);
+        ledger.link(Cause::Each(0..1), 0);
         ledger.conclude(0, None);
         ledger.conclude(0, Some(Ack));
         ledger.release(1..2);

@@ -4,12 +4,19 @@
 //! workers, one task for each unit of concurrency, and they report what became of each. So a slow
 //! handler delays no confirm, acknowledgement or heartbeat.
 
+mod attempt;
 mod backlog;
+mod batches;
+mod breaker;
+mod cause;
 mod crew;
 mod dead_letter;
+mod dispatch;
+mod gathering;
 mod handover;
 mod intake;
 mod ledger;
+mod life;
 mod ordering;
 mod pump;
 mod recovery;
@@ -28,17 +35,17 @@ use std::{
     },
 };
 
+pub(crate) use breaker::Breaker;
+pub(crate) use life::Container;
 use parking_lot::Mutex;
-use tokio::{
-    sync::{mpsc, oneshot},
-    task::JoinHandle,
-};
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     binder::Source,
     config::InputPlan,
-    function::{Decision, Failure, Function, Scope},
+    control::{Desk, Part},
+    function::{Decision, Failure, Function, Layer, Scope},
     link::Link,
     message::Envelope,
     observe::{Metrics, Monitor},
@@ -57,24 +64,30 @@ pub(crate) struct Parts {
     pub(crate) plan: InputPlan,
     pub(crate) source: Source,
     pub(crate) link: Arc<Link>,
-    pub(crate) function: Function,
+    /// `None` if code polls the input.
+    pub(crate) function: Option<Function>,
+    pub(crate) layers: Vec<Layer>,
+    /// An `Ack` counts even while its handler runs, since nothing is left to be sent or called.
+    pub(crate) acks_at_once: bool,
     pub(crate) recoverer: Option<Function>,
-    pub(crate) scope: Scope,
-    pub(crate) output: Option<Arc<Output>>,
+    pub(crate) breaker: Option<Breaker>,
+    pub(crate) switch: Part,
+    pub(crate) scope: Arc<Scope>,
+    pub(crate) outputs: Vec<Arc<Output>>,
     pub(crate) registry: Arc<Registry>,
     pub(crate) monitor: Arc<Monitor>,
+    pub(crate) metrics: Mutex<Metrics>,
 }
 
-/// What the pump, the workers and the handle share.
+/// What the pump, the workers and the handle share, from one start to its stop.
 struct Shared {
-    parts: Parts,
+    parts: Arc<Parts>,
     events: mpsc::UnboundedSender<Event>,
     stop: CancellationToken,
     /// The same as `stop`, for a check before each message that takes no lock.
     is_stopping: AtomicBool,
     /// Whether the pump holds messages.
     is_busy: AtomicBool,
-    metrics: Mutex<Metrics>,
 }
 
 /// Bounded in number by the window, since each is about open deliveries.
@@ -85,70 +98,12 @@ enum Event {
     EarlyAck(Seq),
     /// An `Ack` that outlived its handler was used or dropped, on the given attempt.
     Decided(Seq, Decision, u32),
+    /// A function over a stream has done with these, or has failed them.
+    Returned(Span, Option<Failure>),
     Probe(oneshot::Sender<u64>),
-    Stop,
+    /// A stop, the switch or the polls have news.
+    Orders,
     Abort,
-}
-
-pub(crate) struct Container(Arc<Shared>);
-
-impl Container {
-    /// `subscribed` fires once the container consumes. The task ends with a line for each kind of
-    /// work that it left undone.
-    pub(crate) fn start(
-        parts: Parts,
-        subscribed: oneshot::Sender<()>,
-    ) -> (Self, JoinHandle<Vec<String>>) {
-        let (events, inbox) = mpsc::unbounded_channel();
-        let shared = Arc::new(Shared {
-            parts,
-            events,
-            stop: CancellationToken::new(),
-            is_stopping: AtomicBool::new(false),
-            is_busy: AtomicBool::new(false),
-            metrics: Mutex::default(),
-        });
-        let pump = pump::Pump::new(shared.clone(), inbox, subscribed);
-        let task = shared.parts.monitor.spawn(shared.name(), pump.run());
-        (Self(shared), task)
-    }
-
-    pub(crate) fn source(&self) -> &Source {
-        &self.0.parts.source
-    }
-
-    pub(crate) fn link(&self) -> &Link {
-        &self.0.parts.link
-    }
-
-    pub(crate) fn is_busy(&self) -> bool {
-        self.0.is_busy.load(Ordering::Relaxed)
-    }
-
-    pub(crate) fn metrics(&self) -> Metrics {
-        *self.0.metrics.lock()
-    }
-
-    /// Waits until the container holds nothing and its subscription offers nothing, or it has
-    /// ended. Returns how many messages it has ever received.
-    pub(crate) async fn quiet(&self) -> u64 {
-        let (reply, answer) = oneshot::channel();
-        self.0.send(Event::Probe(reply));
-        answer.await.unwrap_or_else(|_| self.metrics().received)
-    }
-
-    /// Starts no more messages, and ends once the running ones are settled.
-    pub(crate) fn stop(&self) {
-        self.0.is_stopping.store(true, Ordering::Relaxed);
-        self.0.stop.cancel();
-        self.0.send(Event::Stop);
-    }
-
-    /// Ends now, and hands back whatever is unsettled.
-    pub(crate) fn abort(&self) {
-        self.stop();
-        self.0.send(Event::Abort);
-    }
 }
 
 impl Shared {
@@ -176,7 +131,18 @@ impl Shared {
         tracing::error!("{name}: message {id:?} {fate} after attempt {attempts}: {error:#}");
     }
 
-    fn output(&self) -> Option<&Output> {
-        self.parts.output.as_deref().map(|output| self.parts.scope.bridge.route(output))
+    fn outputs(&self) -> impl Iterator<Item = &Output> {
+        self.parts.outputs.iter().map(|output| self.parts.scope.bridge.route(output))
+    }
+
+    fn desk(&self) -> Option<&Desk> {
+        self.parts.switch.switch.desk.as_ref()
+    }
+
+    /// Starts no more messages, and ends once the running ones are settled.
+    fn stop(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+        self.stop.cancel();
+        self.send(Event::Orders);
     }
 }

@@ -16,19 +16,21 @@ use tokio::{
 use super::{
     Event, Shared, Span,
     backlog::Backlog,
+    cause::Cause,
     crew::Crew,
+    gathering::Gathering,
     handover::Handover,
     intake::{Intake, News},
-    ledger::{Cause, Ledger},
+    ledger::Ledger,
     ordering,
     recovery::Recovery,
-    task::{Assignment, Report, Task, Verdict},
+    task::{Report, Verdict},
     transactions::Transactions,
     window::{Load, Window},
 };
 use crate::{
     binder::{Credit, Delivery, Queue},
-    config::AckMode,
+    control::BindingState,
     function::{Decision, Failure, HandlerError},
     message::Envelopes,
     observe::Condition,
@@ -46,8 +48,11 @@ pub(super) struct Pump {
     pub(super) handover: Handover,
     pub(super) transactions: Transactions,
     pub(super) intake: Intake,
-    window: Window,
-    crew: Crew,
+    pub(super) window: Window,
+    pub(super) crew: Crew,
+    pub(super) gathering: Gathering,
+    /// As last reported.
+    state: BindingState,
     events: mpsc::UnboundedReceiver<Event>,
     reply: Reply,
     confirms: mpsc::UnboundedReceiver<Resolved>,
@@ -64,7 +69,7 @@ impl Pump {
     pub(super) fn new(
         shared: Arc<Shared>,
         events: mpsc::UnboundedReceiver<Event>,
-        subscribed: oneshot::Sender<()>,
+        is_provisioned: bool,
     ) -> Self {
         let (reply, confirms) = mpsc::unbounded_channel();
         let mut watchdog = interval(STALL);
@@ -75,8 +80,10 @@ impl Pump {
             recovery: Recovery::new(&shared),
             handover: Handover::default(),
             transactions: Transactions::default(),
-            intake: Intake::new(shared.clone(), subscribed),
-            window: Window::new(&shared.parts.plan),
+            intake: Intake::new(shared.clone(), is_provisioned),
+            window: Window::new(&shared.parts),
+            gathering: Gathering::default(),
+            state: BindingState::Stopped,
             crew: Crew::new(shared.clone()),
             events,
             reply,
@@ -105,10 +112,14 @@ impl Pump {
             if self.is_aborted || (is_idle && self.handover.is_leaving(None)) {
                 return self.finish().await;
             }
-            let credit = self.credit();
-            let is_full = self.crew.busy() == 0 && (credit.messages == 0 || self.intake.is_full());
+            self.report_state();
+            let (credit, is_wanted) = (self.credit(), self.demand() > 0);
+            let is_full = is_wanted
+                && self.crew.busy() == 0
+                && (credit.messages == 0 || self.intake.is_full());
             self.note_blockage(is_full && self.ledger.open_outputs().0 > 0);
-            let is_probed = is_idle && !self.probes.is_empty();
+            let is_probed =
+                !self.probes.is_empty() && (is_idle || self.waits_for_others(is_wanted));
             let intake = poll_fn(|cx| match self.intake.poll(cx, credit, &mut deliveries) {
                 Poll::Pending if is_probed && !self.intake.is_opening() => Poll::Ready(None),
                 polled => polled.map(Some),
@@ -120,6 +131,7 @@ impl Pump {
                 Some(resolved) = self.recovery.replies.recv() => self.on_dead_letter(resolved),
                 Some(due) = self.recovery.timers.next(), if !self.recovery.timers.is_empty() => self.on_timer(due.into_inner()),
                 result = self.transactions.step() => self.on_transaction(result),
+                () = self.gathering.ripen() => {}
                 () = self.handover.deadline() => self.drop_revoked(),
                 news = intake => match news {
                     Some(News::Deliveries) => self.admit(&mut deliveries),
@@ -160,25 +172,58 @@ impl Pump {
         }
     }
 
-    fn credit(&self) -> Credit {
+    /// How many more calls could begin, if there were messages.
+    fn demand(&self) -> usize {
+        match self.shared.desk() {
+            _ if self.shared.parts.switch.is_halted() => 0,
+            Some(desk) => desk.waiting().min(self.crew.available()),
+            None => self.crew.available(),
+        }
+    }
+
+    /// Whether all that it holds waits for an order, a poll or a stream.
+    fn waits_for_others(&self, is_wanted: bool) -> bool {
+        let is_lent = self.shared.parts.scope.feed.is_some() && self.backlog.len() == 0;
+        (is_lent || !is_wanted)
+            && self.crew.busy() == 0
+            && self.ledger.open_outputs().0 == 0
+            && self.recovery.is_idle()
+            && !self.transactions.is_busy()
+    }
+
+    fn report_state(&mut self) {
+        let switch = &self.shared.parts.switch;
+        if self.state == BindingState::Running && !switch.is_halted() {
+            return;
+        }
+        self.state = match switch.wanted() {
+            BindingState::Running if self.intake.has_opened => BindingState::Running,
+            BindingState::Paused if self.crew.busy() == 0 => BindingState::Paused,
+            _ => return,
+        };
+        switch.report(self.state);
+    }
+
+    pub(super) fn credit(&self) -> Credit {
         let (open, open_bytes) = self.ledger.open_inputs();
-        let starved = if self.is_output_saturated() { 0 } else { self.crew.available() };
+        let starved = if self.is_output_saturated() { 0 } else { self.demand() };
         let credit = self.window.credit(&Load {
             open: (open, open_bytes + self.transactions.bytes),
             waiting: self.backlog.len(),
             starved,
         });
-        if self.shared.is_stopping() { Credit { messages: 0, ..credit } } else { credit }
+        let is_halted = self.shared.is_stopping() || self.shared.parts.switch.is_halted();
+        if is_halted { Credit { messages: 0, ..credit } } else { credit }
     }
 
-    fn is_output_saturated(&self) -> bool {
+    pub(super) fn is_output_saturated(&self) -> bool {
         let (messages, bytes) = self.ledger.open_outputs();
-        self.shared.output().is_some_and(|output| output.is_saturated(messages, bytes))
+        self.shared.outputs().next().is_some_and(|output| output.is_saturated(messages, bytes))
     }
 
     fn admit(&mut self, deliveries: &mut Vec<Delivery>) {
         let count: usize = deliveries.iter().map(|delivery| delivery.messages.len()).sum();
-        self.shared.metrics.lock().received += count as u64;
+        self.shared.parts.metrics.lock().received += count as u64;
         if self.watched.take().is_some() {
             self.stall.clear();
         }
@@ -204,7 +249,7 @@ impl Pump {
             if self.handover.is_leaving(inputs.delivery.lane) && !inputs.is_due {
                 unwanted.push((span, inputs.is_unsettled));
             } else {
-                ordering::sort(&self.shared.parts.plan, span, &inputs.delivery, &mut self.backlog);
+                ordering::sort(&self.shared, span, &inputs.delivery, &mut self.backlog);
             }
         }
         for (span, is_unsettled) in unwanted {
@@ -224,40 +269,6 @@ impl Pump {
         self.backlog.take_all().into_iter().for_each(|span| self.enqueue(span));
     }
 
-    fn dispatch(&mut self) {
-        while self.crew.available() > 0
-            && let Some((seq, failure)) = self.recovery.for_function.pop_front()
-        {
-            if let Some(input) = self.ledger.input(seq) {
-                self.crew.assign(Task::Recover(seq, input.delivery.clone(), failure), None);
-            }
-        }
-        while self.crew.available() > 0 && !self.is_output_saturated() {
-            // In `none` mode the ack goes before the call, so a chunk would be acked unstarted.
-            let acks_first = self.shared.parts.plan.ack_mode == AckMode::None;
-            let share = self.backlog.len().div_ceil(self.crew.available());
-            let most = if acks_first { 1 } else { self.window.chunk.min(share) };
-            let Some((lane, spans)) = self.backlog.take(most) else { return };
-            let mut assignments = Vec::new();
-            for span in spans {
-                if acks_first {
-                    self.ledger.ack_early(span.clone());
-                    self.intake.settle(&self.ledger.take_settlements());
-                }
-                assignments.extend(self.ledger.inputs(span).map(|(span, inputs)| {
-                    Assignment {
-                        first: span.start,
-                        delivery: inputs.delivery.clone(),
-                        recall: (inputs.delivery.lane)
-                            .map(|lane| self.handover.recall(lane, &self.shared.stop)),
-                        is_due: inputs.is_due,
-                    }
-                }));
-            }
-            self.crew.assign(Task::Handle(assignments), lane);
-        }
-    }
-
     fn on_event(&mut self, event: Event) {
         match event {
             Event::Report(report) => self.on_report(report),
@@ -273,17 +284,22 @@ impl Pump {
                 self.probes.retain(|probe| !probe.is_closed());
                 self.probes.push(reply);
             }
-            Event::Stop => self.hand_over(),
+            Event::Returned(span, None) => self.ledger.release(span),
+            Event::Returned(span, Some(failure)) => {
+                span.for_each(|seq| self.give_up(seq, &failure))
+            }
+            Event::Orders => self.hand_over(),
             Event::Abort => self.is_aborted = true,
         }
     }
 
     fn on_report(&mut self, report: Report) {
-        report.joined.into_iter().for_each(|(seq, joined)| self.stage(seq, joined));
+        report.joined.into_iter().for_each(|(cause, joined)| self.stage(&cause, joined));
         // Outputs take their holds before the handlers drop theirs.
-        if let Some(outputs) = report.outputs {
-            self.publish(outputs, report.causes);
+        for (output, messages, causes) in report.outputs {
+            self.publish(&output, messages, causes);
         }
+        report.lent.into_iter().for_each(|span| self.ledger.hold(span, 1));
         for (span, verdict) in report.verdicts {
             let seq = span.start;
             match verdict {
@@ -314,15 +330,14 @@ impl Pump {
         }
     }
 
-    fn publish(&mut self, outputs: Envelopes, causes: Vec<Cause>) {
-        let Some(output) = self.shared.output() else { return };
-        debug_assert_eq!(causes.iter().map(|cause| cause.count).sum::<u64>(), outputs.len() as u64);
+    fn publish(&mut self, output: &Output, outputs: Envelopes, causes: Vec<Cause>) {
+        let output = self.shared.parts.scope.bridge.route(output);
+        debug_assert_eq!(causes.iter().map(Cause::count).sum::<u64>(), outputs.len() as u64);
         if self.shared.is_transactional()
             && let Some(route) = output.route_on(&self.shared.parts.link)
         {
-            let inputs = causes.into_iter().flat_map(|cause| cause.inputs);
-            return inputs.zip(&*outputs).for_each(|(seq, envelope)| {
-                self.stage(seq, Joined { route: route.clone(), envelope: envelope.clone() });
+            return Cause::singly(&causes).zip(&*outputs).for_each(|(cause, envelope)| {
+                self.stage(&cause, Joined { route: route.clone(), envelope: envelope.clone() });
             });
         }
         let size = outputs.size() / outputs.len();
@@ -349,7 +364,7 @@ impl Pump {
     fn note_blockage(&mut self, is_blocked: bool) {
         let parts = &self.shared.parts;
         if std::mem::replace(&mut self.is_blocked, is_blocked) != is_blocked
-            && self.shared.output().is_some_and(Output::is_feedback)
+            && self.shared.outputs().any(Output::is_feedback)
         {
             parts
                 .registry
@@ -358,14 +373,20 @@ impl Pump {
     }
 
     fn answer_probes(&mut self) {
-        let received = self.shared.metrics.lock().received;
+        let received = self.shared.parts.metrics.lock().received;
         self.probes.drain(..).for_each(|probe| _ = probe.send(received));
     }
 
     fn check_for_stall(&mut self) {
-        let received = self.shared.metrics.lock().received;
+        let received = self.shared.parts.metrics.lock().received;
         if self.watched.replace(received) == Some(received) {
             let held = self.ledger.held();
+            if self.shared.parts.scope.feed.as_ref().is_some_and(|feed| feed.flush()) {
+                return self.stall.set(format_args!(
+                    "its function holds {held} messages, which fill the window, so its inputs are \
+                     ended early; yield `None` for those that it skips, or raise `prefetch`"
+                ));
+            }
             self.stall.set(format_args!(
                 "takes no more messages, because {held} wait for an `Ack`, a confirm or a back-off"
             ));

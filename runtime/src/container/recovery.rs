@@ -12,7 +12,7 @@ use super::{Seq, Shared, dead_letter, ledger::Inputs, pump::Pump};
 use crate::{
     binder::{BinderError, Disposition, Routing},
     config::Recoverer,
-    function::Failure,
+    function::{Advice, Failure},
     observe::Condition,
     output::{Outcome, Output, Reply, Resolved, Submitted},
 };
@@ -51,6 +51,10 @@ impl Recovery {
             condition: shared.parts.monitor.condition(shared.name()),
         }
     }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.unconfirmed.is_empty() && self.timers.is_empty() && self.for_function.is_empty()
+    }
 }
 
 pub(super) fn refusal(error: &BinderError) -> String {
@@ -81,6 +85,15 @@ impl Pump {
         }
     }
 
+    /// For a failure that no attempt can follow.
+    pub(super) fn give_up(&mut self, seq: Seq, failure: &Failure) {
+        match failure.error.advice() {
+            Advice::Requeue => self.requeue(seq),
+            Advice::Discard => self.discard(seq, failure),
+            _ => self.recover(seq, failure.clone()),
+        }
+    }
+
     /// Recovers an input that must not be handled, now or on another delivery.
     pub(super) fn turn_away(&mut self, seq: Seq, failure: Failure) {
         match self.shared.parts.plan.recoverer {
@@ -91,7 +104,7 @@ impl Pump {
 
     pub(super) fn discard(&mut self, seq: Seq, failure: &Failure) {
         self.log(seq, "is discarded", failure);
-        self.shared.metrics.lock().discarded += 1;
+        self.shared.parts.metrics.lock().discarded += 1;
         self.transactions.roll_back(seq..seq + 1);
         self.ledger.release(seq..seq + 1);
     }
@@ -175,7 +188,7 @@ impl Pump {
         let fate = match outcome {
             Outcome::Confirmed(_) => {
                 self.recovery.condition.clear();
-                self.shared.metrics.lock().dead_lettered += 1;
+                self.shared.parts.metrics.lock().dead_lettered += 1;
                 Some(Disposition::Ack)
             }
             Outcome::Refused(error) if !hands_back => {

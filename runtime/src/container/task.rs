@@ -4,16 +4,17 @@ use std::{sync::Arc, time::Duration};
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Seq, Span, ledger::Cause};
+use super::{Seq, Span, cause::Cause};
 use crate::{
     binder::Delivery,
-    function::{AckCell, Failure},
+    function::{AckCell, Failure, Invoker},
     message::Envelopes,
-    output::Joined,
+    output::{Joined, Output},
 };
 
 pub(super) enum Task {
-    Handle(Vec<Assignment>),
+    /// With the poll that is to handle them, if the input has no function.
+    Handle(Vec<Assignment>, Option<Box<dyn Invoker>>),
     /// Call the recoverer function, for a failure that came after the handler had returned.
     Recover(Seq, Delivery, Failure),
 }
@@ -29,6 +30,7 @@ pub(super) struct Assignment {
 }
 
 /// What a worker made of a delivery.
+#[derive(Clone)]
 pub(super) enum Verdict {
     Handled,
     /// The handler returned on this attempt, and its `Ack` lives on.
@@ -47,11 +49,12 @@ pub(super) enum Verdict {
 pub(super) struct Report {
     pub(super) worker: usize,
     pub(super) verdicts: Vec<(Span, Verdict)>,
-    pub(super) outputs: Option<Envelopes>,
-    /// Covers `outputs`, in order.
-    pub(super) causes: Vec<Cause>,
-    /// What each input's call has sent through the bridge, on a transactional binder.
-    pub(super) joined: Vec<(Seq, Joined)>,
+    /// The causes cover the messages, in order.
+    pub(super) outputs: Vec<(Arc<Output>, Envelopes, Vec<Cause>)>,
+    /// Inputs that a function over a stream holds from now on.
+    pub(super) lent: Vec<Span>,
+    /// What each call has sent through the bridge, on a transactional binder.
+    pub(super) joined: Vec<(Cause, Joined)>,
     pub(super) unstarted: Vec<Span>,
     /// At the end of a task.
     pub(super) pace: Option<Pace>,

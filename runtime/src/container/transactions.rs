@@ -10,9 +10,11 @@ use foldhash::HashMap;
 use futures_util::{FutureExt, future::BoxFuture};
 use tokio::time::sleep;
 
-use super::{Seq, Span, dead_letter, pump::Pump, recovery::refusal};
+use super::{Seq, Span, cause::Cause, dead_letter, pump::Pump, recovery::refusal};
 use crate::{
-    binder::{Aborted, BinderError, Envelope, ErrorKind, Settlement, Target, Transaction},
+    binder::{
+        Aborted, BinderError, Envelope, Envelopes, ErrorKind, Settlement, Target, Transaction,
+    },
     config::{BackOff, Recoverer},
     function::Failure,
     output::{Joined, Route},
@@ -31,8 +33,8 @@ pub(super) struct Transactions {
 }
 
 struct Staged {
-    /// To recover it with, should one of its sends be refused.
-    input: Envelope,
+    /// To recover, should one of the sends be refused: the input, or the batch that it is first in.
+    inputs: Envelopes,
     /// With no route, the input's dead letter.
     sends: Vec<(Option<Route>, Envelope)>,
 }
@@ -75,17 +77,27 @@ impl Transactions {
 }
 
 impl Pump {
-    pub(super) fn stage(&mut self, seq: Seq, Joined { route, envelope }: Joined) {
-        self.stage_on(seq, Some(route), envelope);
+    /// A batch is of one lane, so none of its inputs is settled before its first.
+    pub(super) fn stage(&mut self, cause: &Cause, Joined { route, envelope }: Joined) {
+        self.stage_on(cause, Some(route), envelope);
     }
 
     pub(super) fn stage_dead_letter(&mut self, seq: Seq, letter: Envelope) {
-        self.stage_on(seq, None, letter);
+        self.stage_on(&Cause::Each(seq..seq + 1), None, letter);
     }
 
-    fn stage_on(&mut self, seq: Seq, route: Option<Route>, envelope: Envelope) {
+    fn stage_on(&mut self, cause: &Cause, route: Option<Route>, envelope: Envelope) {
+        let seq = cause.inputs()[0].start;
         let Some(input) = self.ledger.message(seq) else { return };
-        let first = || Staged { input: input.clone(), sends: Vec::with_capacity(1) };
+        let first = || {
+            let all =
+                cause.inputs().iter().cloned().flatten().filter_map(|seq| self.ledger.message(seq));
+            let inputs = match cause {
+                Cause::Each(_) => input.clone().into(),
+                Cause::Joint(..) => Vec::from_iter(all.cloned()).into(),
+            };
+            Staged { inputs, sends: Vec::with_capacity(1) }
+        };
         self.transactions.bytes += envelope.size();
         self.transactions.staged.entry(seq).or_insert_with(first).sends.push((route, envelope));
     }
@@ -152,7 +164,7 @@ impl Pump {
         for (route, senders) in senders {
             match route {
                 Some(route) => route.count_published(senders.len()),
-                None => self.shared.metrics.lock().dead_lettered += senders.len() as u64,
+                None => self.shared.parts.metrics.lock().dead_lettered += senders.len() as u64,
             }
         }
         self.intake.note_progress();
@@ -164,15 +176,17 @@ impl Pump {
         let (parts, failure) = (&self.shared.parts, Failure::of_output(error));
         self.transactions.bytes -= staged.size();
         staged.sends.clear();
-        let fate = if parts.plan.recoverer == Recoverer::Discard {
-            self.shared.metrics.lock().discarded += 1;
-            "is discarded".to_owned()
-        } else {
-            staged.sends.push((None, dead_letter::copy(&staged.input, &failure, parts)));
-            dead_letter::fate(parts)
-        };
+        for input in &*staged.inputs {
+            let fate = if parts.plan.recoverer == Recoverer::Discard {
+                parts.metrics.lock().discarded += 1;
+                "is discarded".to_owned()
+            } else {
+                staged.sends.push((None, dead_letter::copy(input, &failure, parts)));
+                dead_letter::fate(parts)
+            };
+            self.shared.log_failure(input, &fate, &failure);
+        }
         self.transactions.bytes += staged.size();
-        self.shared.log_failure(&staged.input, &fate, &failure);
     }
 
     /// Tries again after a wait, though not for long if the lanes are being given up.

@@ -17,11 +17,7 @@ impl Subject<'_> {
         match node {
             Node::Literal(value) => Ok(value.clone()),
             Node::Header(name) => Ok(self.header(name)),
-            Node::Payload(path) => self
-                .message
-                .payload
-                .as_ref()
-                .map_or(Ok(Value::Null), |body| pick(body, path, self.is_raw)),
+            Node::Payload(path) => pick(self.message, path, self.is_raw),
             Node::Closure(closure) => closure(self.message),
             Node::Key => Ok(self.key.map_or(Value::Null, |(key, _)| key.clone())),
             Node::Call(method, receiver) => {

@@ -1,14 +1,22 @@
-//! One value out of a JSON body, without building the rest.
+//! One value out of a body, without building the rest.
 
 use std::fmt;
 
-use bytes::Bytes;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::{Step, java};
-use crate::message::HeaderValue as Value;
+use crate::{
+    codec::Plugin,
+    message::{CONTENT_TYPE, Envelope, HeaderValue as Value},
+};
 
-pub(super) fn pick(body: &Bytes, path: &[Step], is_raw: bool) -> Result<Value, String> {
+pub(super) fn pick(message: &Envelope, path: &[Step], is_raw: bool) -> Result<Value, String> {
+    let Some(body) = &message.payload else { return Ok(Value::Null) };
+    if let Some(codec) = message.headers.get_str(CONTENT_TYPE).and_then(Plugin::find)
+        && !(is_raw && path.is_empty())
+    {
+        return codec.read(body, Path(path));
+    }
     let mut json = serde_json::Deserializer::from_slice(body);
     let is_structured = matches!(body.trim_ascii_start().first(), Some(b'{' | b'['));
     if is_structured && !(is_raw && path.is_empty()) {
@@ -51,7 +59,7 @@ impl<'de> Visitor<'de> for Path<'_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("JSON")
+        f.write_str("a format that names its fields")
     }
 
     fn visit_unit<E>(self) -> Result<Value, E> {

@@ -6,10 +6,11 @@ use std::{
     sync::Arc,
 };
 
-use super::{Ack, AckCell, Failure, HandlerError};
+use super::{Ack, AckCell, Failure, Feed, Gathered, HandlerError, Invoker};
 use crate::{
-    message::{CONTENT_TYPE, Envelope, Headers},
-    output::StreamBridge,
+    codec::Format,
+    message::{Envelope, Headers},
+    output::{Passed, StreamBridge},
 };
 
 /// A parameter that is made for each call: [`State`], [`StreamBridge`], [`Ack`], or your own.
@@ -46,11 +47,38 @@ pub struct Needs {
     pub(super) states: Vec<(TypeId, &'static str)>,
     pub(super) acks: usize,
     pub(super) failure: bool,
+    pub(super) inputs: Vec<Takes>,
+    /// For each `Inputs`, what decodes its messages.
+    pub(super) streams: Vec<fn() -> Box<dyn Invoker>>,
+}
+
+/// The payload of one input.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Takes {
+    pub(super) id: TypeId,
+    pub(super) name: &'static str,
+    pub(super) is_batch: bool,
+}
+
+impl Needs {
+    pub(super) fn input<T: 'static>(&mut self, is_batch: bool) {
+        self.inputs.push(Takes { id: TypeId::of::<T>(), name: type_name::<T>(), is_batch });
+    }
+
+    pub(crate) fn takes_batch(&self) -> bool {
+        self.inputs.iter().any(|input| input.is_batch)
+    }
+
+    /// Adds those of a function that this one calls.
+    pub(super) fn include(&mut self, stage: &Self) {
+        self.states.extend(&stage.states);
+        self.acks = self.acks.max(stage.acks);
+    }
 }
 
 /// What is known about one call of a function.
 pub struct Context<'a> {
-    pub(crate) scope: &'a Scope,
+    pub(crate) scope: &'a Arc<Scope>,
     /// `None` for a supplier.
     pub(crate) received: Option<Received<'a>>,
 }
@@ -58,7 +86,11 @@ pub struct Context<'a> {
 /// What stays the same from one call to the next.
 pub(crate) struct Scope {
     pub(crate) binding: String,
-    pub(crate) content_type: String,
+    /// The binding's place among its function's inputs.
+    pub(crate) port: usize,
+    pub(crate) format: Format,
+    /// For a function over a stream.
+    pub(crate) feed: Option<Arc<Feed>>,
     pub(crate) states: Arc<States>,
     pub(crate) bridge: StreamBridge,
 }
@@ -71,6 +103,41 @@ pub(crate) struct Received<'a> {
     pub(crate) ack: Option<&'a Arc<AckCell>>,
     /// In a recoverer.
     pub(crate) failure: Option<&'a Failure>,
+    /// In place of `envelope`, which is then blank.
+    pub(crate) batch: Option<&'a Gathered>,
+    /// In a later stage of a composition, in place of the envelope's payload.
+    pub(crate) passed: Option<&'a Passed>,
+}
+
+impl<'a> Received<'a> {
+    #[inline]
+    pub(crate) fn new(envelope: &'a Envelope, attempt: u32, redelivered: bool) -> Self {
+        Self { envelope, attempt, redelivered, ack: None, failure: None, batch: None, passed: None }
+    }
+}
+
+/// The context of a handler's call, for code that cannot borrow it.
+pub(crate) struct Owned {
+    pub(super) scope: Arc<Scope>,
+    pub(super) envelope: Envelope,
+    pub(super) attempt: u32,
+    redelivered: bool,
+    ack: Option<Arc<AckCell>>,
+    pub(super) batch: Option<Gathered>,
+}
+
+impl Owned {
+    pub(crate) fn new(cx: &Context<'_>) -> Result<Self, HandlerError> {
+        let Received { envelope, attempt, redelivered, ack, batch, .. } = *cx.received()?;
+        let (scope, envelope) = (cx.scope.clone(), envelope.clone());
+        Ok(Self { scope, envelope, attempt, redelivered, ack: ack.cloned(), batch: batch.cloned() })
+    }
+
+    pub(crate) fn context(&self) -> Context<'_> {
+        let received = Received::new(&self.envelope, self.attempt, self.redelivered);
+        let received = Received { ack: self.ack.as_ref(), batch: self.batch.as_ref(), ..received };
+        Context { scope: &self.scope, received: Some(received) }
+    }
 }
 
 impl Context<'_> {
@@ -79,21 +146,16 @@ impl Context<'_> {
         &self.scope.binding
     }
 
-    /// The headers of the message; `None` in a supplier.
+    /// The headers of the message; `None` in a supplier, and for a batch or a stream.
     pub fn headers(&self) -> Option<&Headers> {
-        self.received.map(|received| &received.envelope.headers)
+        self.received
+            .filter(|received| received.batch.is_none())
+            .map(|received| &received.envelope.headers)
     }
 
     #[inline]
-    pub(super) fn received(&self) -> Result<Received<'_>, HandlerError> {
-        self.received.ok_or_else(|| HandlerError::reject("a supplier has no message"))
-    }
-
-    #[inline]
-    pub(super) fn content_type(&self) -> &str {
-        self.headers()
-            .and_then(|headers| headers.get_str(CONTENT_TYPE))
-            .unwrap_or(&self.scope.content_type)
+    pub(super) fn received(&self) -> Result<&Received<'_>, HandlerError> {
+        self.received.as_ref().ok_or_else(|| HandlerError::reject("a supplier has no message"))
     }
 }
 

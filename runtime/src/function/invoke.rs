@@ -9,14 +9,16 @@ use std::{
 };
 
 use futures_util::{FutureExt, Stream, future::BoxFuture};
-use serde::Serialize;
 
-use super::{Context, Handler, HandlerError, Outputs, Supplier};
-use crate::{message::Headers, observe::panic_text, output::Outbox};
+use super::{Context, Handler, HandlerError, Results, Sink, Supplier};
+use crate::{observe::panic_text, output::Outbox};
+
+pub(crate) type MakeInvoker = Arc<dyn Fn() -> Box<dyn Invoker> + Send + Sync>;
 
 /// Runs one call of a handler at a time, and allocates for none.
 pub(crate) trait Invoker: Send {
-    /// Starts a call if none is running, and polls it. On success its outputs are in `outbox`.
+    /// Starts a call if none is running, and polls it. It adds its outputs to `outbox`, for the
+    /// caller to commit or roll back.
     fn poll_call(
         &mut self,
         task: &mut task::Context<'_>,
@@ -28,30 +30,25 @@ pub(crate) trait Invoker: Send {
     fn cancel(&mut self);
 }
 
-pub(super) fn invoker<H, A, R, T>(
-    handler: Arc<H>,
-    outputs: impl Fn(R) -> Outputs<T> + Send + 'static,
-) -> Box<dyn Invoker>
+pub(super) fn invoker<H, A, R>(handler: Arc<H>) -> Box<dyn Invoker>
 where
     H: Handler<A, Future: Future<Output = Result<R, HandlerError>>>,
     A: 'static,
-    T: Serialize,
+    R: Results,
 {
-    Box::new(Typed { handler, outputs, call: Box::pin(None), parameters: PhantomData })
+    Box::new(Typed { handler, call: Box::pin(None), parameters: PhantomData })
 }
 
-struct Typed<H: Handler<A>, A, O> {
+struct Typed<H: Handler<A>, A> {
     handler: Arc<H>,
-    outputs: O,
     call: Pin<Box<Option<H::Future>>>,
     parameters: PhantomData<fn(A)>,
 }
 
-impl<H, A, O, R, T> Invoker for Typed<H, A, O>
+impl<H, A, R> Invoker for Typed<H, A>
 where
     H: Handler<A, Future: Future<Output = Result<R, HandlerError>>>,
-    O: Fn(R) -> Outputs<T> + Send,
-    T: Serialize,
+    R: Results,
 {
     fn poll_call(
         &mut self,
@@ -59,14 +56,15 @@ where
         cx: &Context<'_>,
         outbox: &mut Outbox,
     ) -> Poll<Result<(), HandlerError>> {
-        let polled = guarded(outbox, |outbox| {
+        let polled = guarded(|| {
             if self.call.is_none() {
                 self.call.set(Some(self.handler.call(cx)?));
             }
             let call = self.call.as_mut().as_pin_mut().expect("a call was just started");
             let result = ready!(call.poll(task));
             self.call.set(None);
-            Poll::Ready((self.outputs)(result?).write(&cx.received()?.envelope.headers, outbox))
+            let input = cx.received.as_ref().map(|received| received.envelope);
+            Poll::Ready(result?.write(&mut Sink { input, outbox }))
         });
         polled.unwrap_or_else(|panic| {
             self.cancel();
@@ -76,7 +74,7 @@ where
 
     fn cancel(&mut self) {
         // The call has failed already, so a panic in a destructor adds nothing.
-        let _ = catch_unwind(AssertUnwindSafe(|| self.call.set(None)));
+        let _ = guarded(|| self.call.set(None));
     }
 }
 
@@ -87,43 +85,47 @@ pub(crate) type Supply = Arc<
 
 /// What one call of a supplier yields.
 pub(crate) trait Items: Send {
-    /// Encodes the next item into `outbox`. The outer error is a panic, which ends the items.
+    /// Adds the next item to `outbox`, as a call does. The outer error is a panic, which ends the items.
     fn poll_item(
         &mut self,
         task: &mut task::Context<'_>,
         outbox: &mut Outbox,
     ) -> Result<PolledItem, HandlerError>;
+
+    /// Whether an item has been supplied, and is still on its way through later stages.
+    fn is_midway(&self) -> bool {
+        false
+    }
 }
 
-type PolledItem = Poll<Option<Result<(), HandlerError>>>;
+pub(super) type PolledItem = Poll<Option<Result<(), HandlerError>>>;
 
-impl<S, T> Items for Pin<Box<S>>
+impl<S, R> Items for Pin<Box<S>>
 where
-    S: Stream<Item = Result<Outputs<T>, HandlerError>> + Send,
-    T: Serialize,
+    S: Stream<Item = Result<R, HandlerError>> + Send,
+    R: Results,
 {
     fn poll_item(
         &mut self,
         task: &mut task::Context<'_>,
         outbox: &mut Outbox,
     ) -> Result<PolledItem, HandlerError> {
-        guarded(outbox, |outbox| {
+        guarded(|| {
             let item = ready!(self.as_mut().poll_next(task));
-            Poll::Ready(item.map(|outputs| outputs?.write(&Headers::default(), outbox)))
+            Poll::Ready(item.map(|outputs| outputs?.write(&mut Sink { input: None, outbox })))
         })
     }
 }
 
-pub(super) fn supply<S, A, R, I, T>(supplier: S, items: fn(R) -> I) -> Supply
+pub(super) fn supply<S, A, V, I, R>(supplier: S, items: fn(V) -> I) -> Supply
 where
-    S: Supplier<A, Future: Future<Output = Result<R, HandlerError>>>,
-    R: 'static,
-    I: Stream<Item = Result<Outputs<T>, HandlerError>> + Send + 'static,
-    T: Serialize + 'static,
+    S: Supplier<A, Future: Future<Output = Result<V, HandlerError>>>,
+    V: 'static,
+    I: Stream<Item = Result<R, HandlerError>> + Send + 'static,
+    R: Results,
 {
     Arc::new(move |cx| {
-        let call =
-            catch_unwind(AssertUnwindSafe(|| supplier.call(cx))).map_err(|panic| panicked(&*panic));
+        let call = guarded(|| supplier.call(cx));
         Box::pin(async move {
             let result = AssertUnwindSafe(call??).catch_unwind().await;
             let supplied = result.map_err(|panic| panicked(&*panic))??;
@@ -132,14 +134,10 @@ where
     })
 }
 
-/// Runs the user's code. A panic leaves none of that run's outputs behind.
+/// Runs the user's code.
 #[inline]
-fn guarded<R>(outbox: &mut Outbox, run: impl FnOnce(&mut Outbox) -> R) -> Result<R, HandlerError> {
-    let before = outbox.messages.len();
-    catch_unwind(AssertUnwindSafe(|| run(outbox))).map_err(|panic| {
-        outbox.messages.truncate(before);
-        panicked(&*panic)
-    })
+pub(super) fn guarded<R>(run: impl FnOnce() -> R) -> Result<R, HandlerError> {
+    catch_unwind(AssertUnwindSafe(run)).map_err(|panic| panicked(&*panic))
 }
 
 fn panicked(panic: &(dyn std::any::Any + Send)) -> HandlerError {

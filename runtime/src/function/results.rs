@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 
 use futures_util::{Stream, StreamExt, stream};
 
-use super::{FromContext, FromMessage, Function, HandlerError, Outputs, Payload, Supplier};
+use super::{FromContext, FromMessage, Function, HandlerError, Outputs, Results, Supplier};
 use crate::message::Message;
 
 /// Chooses each step for a value of type `T`.
@@ -114,11 +114,11 @@ impl<S: Stream, const POLLED: bool> Supplied<S, POLLED> {
 }
 
 /// [`Function::supplier`] or [`Function::stream`], as the type of the result says.
-pub fn supplier<S, A, I, T, const POLLED: bool>(name: &str, supplier: S) -> Function
+pub fn supplier<S, A, I, R, const POLLED: bool>(name: &str, supplier: S) -> Function
 where
     S: Supplier<A, Future: Future<Output = Result<Supplied<I, POLLED>, HandlerError>>>,
-    I: Stream<Item = Result<Outputs<T>, HandlerError>> + Send + 'static,
-    T: Payload,
+    I: Stream<Item = Result<R, HandlerError>> + Send + 'static,
+    R: Results,
 {
     Function::supplying(name.to_owned(), supplier, POLLED, |supplied| supplied.0)
 }
@@ -146,6 +146,30 @@ pub trait Fails {
 impl<E: Into<HandlerError>> Fails for E {
     fn into_handler_error(self) -> HandlerError {
         self.into()
+    }
+}
+
+/// What a function over `Inputs` returns, inside any `Result`.
+#[diagnostic::on_unimplemented(
+    message = "a function over `Inputs` must return a `Stream`, not `{Self}`",
+    label = "not a stream",
+    note = "each item says that the inputs dropped so far are dealt with; in a consumer, an item is `()` or `Result<(), E>`"
+)]
+pub trait Streaming {
+    /// The stream's.
+    type Item;
+
+    /// Sorts each item.
+    fn sorted<U>(self, sort: impl FnMut(Self::Item) -> U)
+    -> Supplied<impl Stream<Item = U>, false>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: Stream> Streaming for S {
+    type Item = S::Item;
+
+    fn sorted<U>(self, sort: impl FnMut(S::Item) -> U) -> Supplied<impl Stream<Item = U>, false> {
+        Supplied(self.map(sort))
     }
 }
 

@@ -9,6 +9,7 @@ mod propagation;
 
 use std::sync::Arc;
 
+use compact_str::CompactString;
 pub use envelope::Envelope;
 pub use envelopes::Envelopes;
 pub use header_value::HeaderValue;
@@ -16,6 +17,9 @@ pub(crate) use headers::CONTENT_TYPE;
 pub use headers::Headers;
 pub use id::MessageId;
 pub(crate) use propagation::carry_trace_context;
+
+/// Spring's way to choose a message's destination.
+const SEND_TO: &str = "spring.cloud.stream.sendto.destination";
 
 /// A payload with its id, headers and key.
 ///
@@ -33,6 +37,7 @@ pub struct Message<T> {
     pub(crate) id: MessageId,
     pub(crate) headers: Headers,
     pub(crate) key: Option<Arc<[u8]>>,
+    pub(crate) destination: Option<CompactString>,
     attempt: u32,
     redelivered: bool,
     /// The headers are as a broker delivered them, so some must not travel further.
@@ -48,6 +53,7 @@ impl<T> Message<T> {
             id: MessageId::generate(),
             headers: Headers::default(),
             key: None,
+            destination: None,
             attempt: 1,
             redelivered: false,
             as_received: false,
@@ -55,11 +61,15 @@ impl<T> Message<T> {
     }
 
     pub(crate) fn received(payload: T, from: &Envelope, attempt: u32, redelivered: bool) -> Self {
+        let mut headers = from.headers.clone();
+        // Or a handler that copies headers would let the sender redirect its output.
+        headers.remove(SEND_TO);
         Self {
             payload,
             id: from.id.clone(),
-            headers: from.headers.clone(),
+            headers,
             key: from.key.clone(),
+            destination: None,
             attempt,
             redelivered,
             as_received: true,
@@ -77,6 +87,14 @@ impl<T> Message<T> {
         message
     }
 
+    /// As a function's or supplier's result, goes to the output binding or destination `name` in
+    /// place of the function's own output.
+    #[must_use]
+    pub fn with_destination(mut self, name: impl AsRef<str>) -> Self {
+        self.destination = Some(name.as_ref().into());
+        self
+    }
+
     /// Sets the id, for example to one that is stored beside the data that the message reports.
     #[must_use]
     pub fn with_id(mut self, id: impl Into<MessageId>) -> Self {
@@ -91,12 +109,11 @@ impl<T> Message<T> {
         self
     }
 
-    /// A message with this one's headers and key, another payload and a new id.
+    /// A message with this one's headers, key and destination, another payload and a new id.
     pub fn map<U>(self, f: impl FnOnce(T) -> U) -> Message<U> {
-        let Self { payload, headers, key, .. } = self.outgoing();
-        let mut headers = headers;
+        let Self { payload, mut headers, key, destination, .. } = self.outgoing();
         headers.remove(CONTENT_TYPE);
-        Message { headers, key, ..Message::new(f(payload)) }
+        Message { headers, key, destination, ..Message::new(f(payload)) }
     }
 
     /// The payload.
@@ -132,6 +149,15 @@ impl<T> Message<T> {
     /// Whether the broker has delivered this message before.
     pub fn redelivered(&self) -> bool {
         self.redelivered
+    }
+
+    /// Takes the destination from Spring's header, if that is set.
+    #[inline]
+    pub(crate) fn follow_send_to(&mut self) {
+        if let Some(name) = self.headers.get_str(SEND_TO) {
+            self.destination.get_or_insert_with(|| name.into());
+            self.headers.remove(SEND_TO);
+        }
     }
 
     /// Drops the headers that belong to the hop on which the message arrived.

@@ -1,9 +1,9 @@
-use std::{fmt, sync::Arc};
+use std::{borrow::Cow, fmt, sync::Arc};
 
 use tokio::task::coop::consume_budget;
 
 use super::{
-    Access, Output, Registry, SendError, SendErrorKind, Submitted, make_way, sending::Sending,
+    Access, Outbox, Output, Registry, SendError, Share, Submitted, make_way, sending::Sending,
 };
 use crate::message::{IntoMessage, MessageId};
 
@@ -12,6 +12,11 @@ tokio::task_local!(static INSIDE_APP: ());
 /// Marks a task that runs the app's functions, for which every bridge stays open during shutdown.
 pub(crate) fn inside_app<F: Future>(task: F) -> impl Future<Output = F::Output> {
     INSIDE_APP.scope((), task)
+}
+
+/// Whether the running code is a part of some app's function.
+pub(crate) fn is_inside_app() -> bool {
+    INSIDE_APP.try_with(|()| ()).is_ok()
 }
 
 /// Sends messages from anywhere, to an output binding or to a destination. Cheap to clone.
@@ -85,7 +90,7 @@ impl StreamBridge {
     ) -> Result<Vec<Receipt>, SendError> {
         let found = self.0.0.find(name)?;
         let mut sending = Sending::new(name, self.route(&found));
-        let mut outbox = found.outbox();
+        let mut outbox = Outbox::new(std::slice::from_ref(&*found), None);
         let mut messages = messages.into_iter().peekable();
         let mut receipts = Vec::new();
         while !sending.has_failed() && messages.peek().is_some() {
@@ -94,15 +99,16 @@ impl StreamBridge {
                 && unencodable.is_none()
                 && let Some(message) = messages.next()
             {
-                unencodable = outbox.push(message.into_message()).err();
+                unencodable = outbox.push(0, message.into_message()).err();
+                outbox.commit();
             }
-            let ids = outbox.messages.iter().map(|envelope| envelope.id.clone());
-            receipts.extend(ids.map(|id| Receipt { id, routed: true }));
-            if let Some(batch) = outbox.take() {
-                sending.submit(batch, || self.is_open());
+            for Share { messages, .. } in outbox.take() {
+                let ids = messages.iter().map(|envelope| envelope.id.clone());
+                receipts.extend(ids.map(|id| Receipt { id, routed: true }));
+                sending.submit(messages, || self.is_open());
             }
             if let Some(error) = unencodable {
-                sending.fail(receipts.len(), SendError::new(SendErrorKind::Encode, name, error));
+                sending.fail(receipts.len(), SendError::new(error.0, name, error));
             }
             while sending.flight.is_saturated() {
                 sending.wait(&mut receipts).await;
@@ -111,6 +117,10 @@ impl StreamBridge {
         }
         sending.finish(&mut receipts).await?;
         Ok(receipts)
+    }
+
+    pub(super) fn find(&self, name: &str) -> Result<Arc<Output>, SendError> {
+        self.0.0.find(name).map(Cow::into_owned)
     }
 
     /// The way that this bridge's caller takes to `output`.
@@ -125,8 +135,7 @@ impl StreamBridge {
     #[inline]
     fn is_open(&self) -> bool {
         let (registry, caller) = &*self.0;
-        let is_inside =
-            || matches!(caller, Caller::Function(_)) || INSIDE_APP.try_with(|()| ()).is_ok();
+        let is_inside = || matches!(caller, Caller::Function(_)) || is_inside_app();
         registry.allows(Access::Everyone) || (registry.allows(Access::Functions) && is_inside())
     }
 }

@@ -2,7 +2,7 @@ use std::{cell::RefCell, future::poll_fn, ops::Range, task::Poll};
 
 use tokio::sync::mpsc;
 
-use super::{Output, Reply, Resolved, Submitted};
+use super::{Outbox, Output, Reply, Resolved, Share, StreamBridge, Submitted};
 use crate::message::Envelopes;
 
 type Channel = (Reply, mpsc::UnboundedReceiver<Resolved>);
@@ -15,8 +15,8 @@ fn channel() -> Channel {
     SPARE.with_borrow_mut(Vec::pop).unwrap_or_else(mpsc::unbounded_channel)
 }
 
-/// One sender's messages on an output, numbered from 0. Dropping it withdraws those that the
-/// broker has not seen.
+/// One sender's messages, numbered from 0. Its own output sets its limits, and dropping it
+/// withdraws from there those that the broker has not seen.
 pub(crate) struct Flight<'a> {
     output: &'a Output,
     /// Made on first need, so that a send that is confirmed at once allocates nothing.
@@ -37,10 +37,15 @@ impl<'a> Flight<'a> {
 
     /// See [`Output::submit`].
     #[inline]
-    pub(crate) fn submit(&mut self, batch: Envelopes, admit: impl FnOnce() -> bool) -> Submitted {
+    pub(crate) fn submit(
+        &mut self,
+        output: &Output,
+        batch: Envelopes,
+        admit: impl FnOnce() -> bool,
+    ) -> Submitted {
         let (count, bytes) = (batch.len(), batch.size());
         let reply = || (self.channel.get_or_insert_with(channel).0.clone(), self.submitted);
-        let submitted = self.output.submit(batch, admit, reply);
+        let submitted = output.submit(batch, admit, reply);
         if submitted == Submitted::Pending {
             self.unresolved += count;
             self.bytes += bytes;
@@ -50,6 +55,18 @@ impl<'a> Flight<'a> {
             self.submitted += count as u64;
         }
         submitted
+    }
+
+    /// Submits what `outbox` has, by the ways that the caller of `bridge` takes.
+    pub(crate) fn submit_all(&mut self, outbox: &mut Outbox, bridge: &StreamBridge) {
+        for Share { output, messages, .. } in outbox.take() {
+            self.submit(bridge.route(&output), messages, || true);
+        }
+    }
+
+    /// The number that the next message will get.
+    pub(crate) fn submitted(&self) -> u64 {
+        self.submitted
     }
 
     pub(crate) fn unresolved(&self) -> usize {
@@ -86,7 +103,7 @@ impl<'a> Flight<'a> {
         resolved
     }
 
-    pub(super) fn oldest_unresolved(&self) -> Option<u64> {
+    pub(crate) fn oldest_unresolved(&self) -> Option<u64> {
         self.open.first().map(|open| open.start)
     }
 

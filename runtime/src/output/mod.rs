@@ -5,10 +5,12 @@ mod driver;
 mod flight;
 mod joined;
 mod outbox;
+mod passed;
 mod pending;
 mod registry;
 mod send_error;
 mod sending;
+mod stamp;
 mod state;
 
 use std::{
@@ -17,14 +19,16 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-pub(crate) use bridge::{Caller, inside_app};
+pub(crate) use bridge::{Caller, inside_app, is_inside_app};
 pub use bridge::{Receipt, StreamBridge};
 pub(crate) use flight::{Flight, make_way};
 pub(crate) use joined::{Call, Joined, Route};
-pub(crate) use outbox::{Outbox, is_overdue};
+pub(crate) use outbox::{Outbox, Share, is_overdue};
 use parking_lot::Mutex;
+pub(crate) use passed::Passed;
 pub(crate) use registry::{Access, Registry};
 pub use send_error::{SendError, SendErrorKind};
+pub(crate) use stamp::{SendHook, Unfit};
 use tokio::sync::{Notify, mpsc, watch};
 
 use self::state::State;
@@ -78,7 +82,7 @@ struct Shared {
     plan: OutputPlan,
     target: Target,
     max_in_flight: usize,
-    stamp: Arc<outbox::Stamp>,
+    stamp: Arc<stamp::Stamp>,
     link: Arc<Link>,
     hub: Arc<Hub>,
     state: Mutex<State>,
@@ -95,6 +99,7 @@ struct Shared {
 /// What an app's outputs have in common.
 struct Hub {
     monitor: Arc<Monitor>,
+    hooks: Vec<SendHook>,
     /// Every output whose driver runs, by address.
     live: Mutex<HashMap<usize, Arc<Shared>>>,
     /// The queues of the inputs in a cycle that take nothing until their outputs are confirmed.
@@ -111,7 +116,7 @@ impl Output {
     ) -> Self {
         let shared = Arc::new(Shared {
             name,
-            stamp: Arc::new(outbox::Stamp::new(&plan, link.capabilities.has_partitions)),
+            stamp: Arc::new(stamp::Stamp::new(&plan, link.capabilities.has_partitions, &hub.hooks)),
             max_in_flight: plan.max_in_flight.or(link.capabilities.max_in_flight).unwrap_or(1024),
             plan,
             target,
@@ -139,10 +144,6 @@ impl Output {
 
     pub(crate) fn is_feedback(&self) -> bool {
         matches!(self.0.target, Target::Destination { feedback: true, .. })
-    }
-
-    pub(crate) fn outbox(&self) -> Outbox {
-        Outbox::new(self.0.stamp.clone())
     }
 
     /// Publishes `batch` after everything submitted before it, without waiting.

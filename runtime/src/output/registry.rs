@@ -1,14 +1,17 @@
 //! An app's outputs, by name.
 
-use std::sync::{
-    Arc, OnceLock,
-    atomic::{AtomicU8, Ordering},
+use std::{
+    borrow::Cow,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU8, Ordering},
+    },
 };
 
 use foldhash::HashMap;
 use quick_cache::sync::Cache;
 
-use super::{Hub, Output, SendError, SendErrorKind};
+use super::{Hub, Output, SendError, SendErrorKind, SendHook};
 use crate::{
     binder::{Source, Target},
     config::{OutputPlan, Plan, is_port_name, relaxed_name},
@@ -44,21 +47,17 @@ pub(crate) struct Registry {
     access: AtomicU8,
 }
 
-/// An output that a name resolved to.
-pub(super) enum Found<'a> {
-    Kept(&'a Output),
-    Dynamic(Arc<Output>),
-}
-
 impl Registry {
     pub(crate) fn start(
         plan: &Plan,
         links: &[Arc<Link>],
         monitor: &Arc<Monitor>,
+        hooks: Vec<SendHook>,
         lenient: bool,
     ) -> Self {
         let hub = Arc::new(Hub {
             monitor: monitor.clone(),
+            hooks,
             live: Default::default(),
             blocked: Default::default(),
         });
@@ -91,18 +90,18 @@ impl Registry {
     }
 
     #[inline]
-    pub(super) fn find(&self, name: &str) -> Result<Found<'_>, SendError> {
+    pub(super) fn find(&self, name: &str) -> Result<Cow<'_, Arc<Output>>, SendError> {
         if let Some(index) = self.names.get(name) {
-            return Ok(Found::Kept(&self.bound[*index]));
+            return Ok(Cow::Borrowed(&self.bound[*index]));
         }
         if let Some(known) = self.known.get(name) {
             return known
                 .get_or_init(|| self.resolve(name))
-                .as_deref()
-                .map(Found::Kept)
+                .as_ref()
+                .map(Cow::Borrowed)
                 .map_err(SendError::clone);
         }
-        self.dynamic.get_or_insert_with(name, || self.resolve(name)).map(Found::Dynamic)
+        self.dynamic.get_or_insert_with(name, || self.resolve(name)).map(Cow::Owned)
     }
 
     #[cold]
@@ -186,16 +185,4 @@ fn open(plan: OutputPlan, links: &[Arc<Link>], hub: &Arc<Hub>) -> Arc<Output> {
     let target = Target::destination(&plan.binding, &plan.destination, false);
     let link = &links[plan.binder];
     Arc::new(Output::start(name.clone(), plan, target, link, hub))
-}
-
-impl std::ops::Deref for Found<'_> {
-    type Target = Output;
-
-    #[inline]
-    fn deref(&self) -> &Output {
-        match self {
-            Self::Kept(output) => output,
-            Self::Dynamic(output) => output,
-        }
-    }
 }

@@ -20,7 +20,7 @@ pub enum SendErrorKind {
     /// The payload cannot be encoded.
     Encode,
     /// The broker will not take the message: it is too large, say, or unrouted under
-    /// `on-unrouted: fail`.
+    /// `on-unrouted: fail`. Or a middleware has refused it.
     Refused,
     /// The broker did not confirm within `producer.send-timeout`.
     Timeout,

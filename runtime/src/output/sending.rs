@@ -42,7 +42,7 @@ impl<'a> Sending<'a> {
         thread_local!(static ENCODER: RefCell<Encoder> = RefCell::default());
         ENCODER
             .with_borrow_mut(|encoder| self.output.0.stamp.seal(encoder, message.into_message()))
-            .map_err(|error| SendError::new(SendErrorKind::Encode, self.name, error))
+            .map_err(|error| SendError::new(error.0, self.name, error))
     }
 
     #[inline]
@@ -51,7 +51,7 @@ impl<'a> Sending<'a> {
         self.submitted = indexes.end;
         let submitted = match self.output.join(&batch) {
             true => Submitted::Confirmed,
-            false => self.flight.submit(batch, admit),
+            false => self.flight.submit(self.output, batch, admit),
         };
         match submitted {
             Submitted::TurnedAway => {

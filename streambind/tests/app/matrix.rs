@@ -131,7 +131,8 @@ async fn run(mode: &str, max_attempts: usize, recoverer: &str, failure: Failure)
          default.consumer: {{ ack-mode: {mode}, max-attempts: {max_attempts}, recoverer: {recoverer}, timeout: 5s }}"
     );
     let (rig, tries, mended) = (Rig::default(), Tries::default(), Log::<ErrorMessage>::default());
-    DECODE_FAILURES.set(usize::from(failure == Undecodable));
+    // A payload that does not fit is read again, to name the field.
+    DECODE_FAILURES.set(2 * usize::from(failure == Undecodable));
     let builder = rig.builder(f, &settings).function(mend).function(cannot_mend);
     let app =
         builder.state(failure).state(tries.clone()).state(mended.clone()).start().await.unwrap();
@@ -248,7 +249,11 @@ impl TryFrom<u32> for Input {
     type Error = &'static str;
 
     fn try_from(number: u32) -> Result<Self, Self::Error> {
-        if DECODE_FAILURES.take() > 0 { Err("not this time") } else { Ok(Self(number)) }
+        if DECODE_FAILURES.replace(DECODE_FAILURES.get().saturating_sub(1)) > 0 {
+            Err("not this time")
+        } else {
+            Ok(Self(number))
+        }
     }
 }
 

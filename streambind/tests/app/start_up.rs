@@ -86,3 +86,18 @@ async fn named_binders_are_separate_brokers_with_their_own_settings() {
     );
     assert_has(app.bridge().send("elsewhere", 1).await.unwrap_err(), &["default-binder"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_app_needs_no_function_to_send_and_a_required_group_needs_no_consumer() {
+    #[derive(serde::Serialize)]
+    struct Empty {}
+    let app = streambind::testing::TestApp::bridge_only().await;
+    app.send("anywhere", Empty {}).await;
+    assert_eq!(app.received::<String>("anywhere").await, ["{}"]);
+
+    let (rig, idle) =
+        (Rig::default(), streambind::Function::consumer("f", |_: u32| async { Ok(()) }));
+    let app = rig.start(idle, "bindings.f-out-0.producer.required-groups: 'a,b'").await;
+    app.bridge().send("f-out-0", 1).await.unwrap();
+    assert_eq!(["out.a", "out.b"].map(|queue| rig.numbers(queue)), [[1]; 2]);
+}

@@ -154,3 +154,70 @@ async fn a_panic_in_a_stream_ends_the_app_after_what_came_before_it() {
     assert_has(app.stopped().await.unwrap_err(), &["doomed-out-0", "boom"]);
     assert_eq!(rig.numbers("out.g"), [0, 1, 2]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn cron_and_a_fixed_rate_keep_their_times_however_long_a_poll_takes() {
+    #[supplier]
+    async fn slow(State(counter): State<Counter>) -> u32 {
+        advance(2000).await;
+        counter.next()
+    }
+    let rig = Rig::default();
+    let _app = start(&rig, slow, "spring.integration.poller.fixed-rate: 5s").await;
+    advance(60_500).await;
+    assert_eq!(rig.stats("out.g").0, 12);
+
+    // The first comes within 10 s, as the real clock has it.
+    let rig = Rig::default();
+    let yaml = "streambind.default.producer.poller: { cron: '0/10 * * * * ?', initial-delay: 1h }";
+    let (_app, counter) = start(&rig, counts, yaml).await;
+    advance(10_100).await;
+    assert!(counter.next() >= 1);
+    let before = rig.stats("out.g").0;
+    advance(605_000).await;
+    assert!((60..=61).contains(&(rig.stats("out.g").0 - before)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_supplier_that_is_paused_or_not_started_sends_nothing_and_a_stream_goes_on_where_it_was()
+{
+    #[supplier(name = "counts")]
+    fn ticks(State(counter): State<Counter>) -> impl Stream<Item = u32> {
+        stream::repeat(()).then(|()| advance(1000)).map(move |()| counter.next())
+    }
+    let (rigs, yaml) =
+        ([Rig::default(), Rig::default()], "streambind.default.producer.auto-startup: false");
+    for (rig, (app, _)) in
+        rigs.iter().zip([start(&rigs[0], counts, yaml).await, start(&rigs[1], ticks, yaml).await])
+    {
+        let bindings = app.bindings();
+        run_out().await;
+        assert_eq!(rig.stats("out.g").0, 0);
+        for is_stopped in [false, true] {
+            bindings.start("counts-out-0").await.unwrap();
+            advance(2500).await;
+            let name = "counts-out-0";
+            if is_stopped { bindings.stop(name).await } else { bindings.pause(name).await }
+                .unwrap();
+            run_out().await;
+        }
+        assert_eq!(rig.numbers("out.g"), [0, 1, 2, 3, 4, 5][..rig.stats("out.g").0]);
+        assert_eq!(rig.stats("out.g").0, 5);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_supplier_can_have_several_outputs_and_choose_destinations() {
+    #[supplier(outputs = 2)]
+    fn spread() -> impl Stream<Item = (u32, Message<u32>)> {
+        stream::iter([1, 2]).map(|n| (n, Message::new(n).with_destination(format!("n{n}"))))
+    }
+    let rig = Rig::default();
+    let (app, _) = start(&rig, spread, "").await;
+    run_out().await;
+    app.shutdown().await.unwrap();
+    assert_eq!(
+        ["out.g", "n1.g", "n2.g"].map(|queue| rig.numbers(queue)),
+        [vec![1, 2], vec![1], vec![2]]
+    );
+}

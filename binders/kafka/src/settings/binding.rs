@@ -8,7 +8,11 @@ use streambind_runtime::binder::{
     settings,
 };
 
-use super::{BinderKeys, Client, side};
+use super::{
+    BinderKeys, Client,
+    layers::{Properties, Role},
+    side,
+};
 use crate::wire::{Format, HeaderPatterns};
 
 settings! {
@@ -136,6 +140,10 @@ pub(crate) fn input_defaults(settings: &Section<'_>, binding: &str) -> InputDefa
         side(settings, binding, "consumer").or(&settings.at("kafka.listener")).get("ack-mode");
     let mut defaults = InputDefaults::default();
     defaults.ack_mode = mode.map(|SpringAckMode(mode)| mode);
+    let mut client =
+        Properties::gather(settings, Role::Consumer, Some(&side(settings, binding, "consumer")));
+    defaults.batch_size =
+        client.take("max.poll.records").and_then(|given| given.value.parse().ok());
     defaults
 }
 

@@ -1,5 +1,7 @@
 //! Under `rabbit.bindings.<name>` and `rabbit.default`.
 
+use std::time::Duration;
+
 use streambind_runtime::binder::{
     AckMode, Count, Expression, FromSetting, InputDefaults, Recovery, Schema, Section,
     Unserved::{self, Advice, Harmless, Refused},
@@ -61,6 +63,10 @@ settings! {
         prefetch: Option<Count>,
         /// Raises `consumer.concurrency`.
         max_concurrency: Option<Count>,
+        /// For `consumer.batch-size`.
+        batch_size: Option<Count>,
+        /// For `consumer.batch-timeout`.
+        receive_timeout: Option<Duration>,
         /// False selects the `nack` recoverer.
         pub(crate) republish_to_dlq: bool = "true",
         /// With `republish-to-dlq: false` and `max-attempts: 1`, selects `requeue`.
@@ -120,13 +126,11 @@ const TRANSACTED: (&str, Unserved) = (
 );
 
 const UNSERVED_CONSUMER: &[(&str, Unserved)] = &[
-    ("batch-size", Harmless),
     ("container-type", Refused(&["simple", "direct"])),
     ("enable-batching", Harmless),
     ("failed-declaration-retry-interval", Harmless),
     ("frame-max-headroom", Harmless),
     ("queue-declaration-retries", Harmless),
-    ("receive-timeout", Harmless),
     ("recovery-interval", Advice("`reconnect.*` sets the waits")),
     ("stream-stream-message-converter-bean-name", Harmless),
     ("super-stream", Refused(&["false"])),
@@ -259,6 +263,8 @@ pub(crate) fn input_defaults(settings: &Section<'_>, binding: &str) -> InputDefa
     defaults.ack_mode = keys.acknowledge_mode;
     defaults.prefetch = keys.prefetch.map(|count| count.0);
     defaults.max_concurrency = keys.max_concurrency.map(|count| count.0);
+    defaults.batch_size = keys.batch_size.map(|count| count.0);
+    defaults.batch_timeout = keys.receive_timeout;
     defaults.recovery = match (keys.republish_to_dlq, keys.requeue_rejected && is_tried_once) {
         (true, _) => None,
         (false, true) => Some(Recovery::Requeue),

@@ -45,11 +45,38 @@ impl Rig {
         self.broker.browse(queue, usize::MAX)
     }
 
+    pub(crate) fn texts(&self, queue: &str) -> Vec<String> {
+        let text =
+            |message: &Envelope| String::from_utf8_lossy(message.payload.as_ref().unwrap()).into();
+        self.messages(queue).iter().map(text).collect()
+    }
+
+    /// Why each of `f`'s dead letters failed, a line for each.
+    pub(crate) fn errors(&self) -> String {
+        let error = |letter: &Envelope| {
+            format!("{}\n", letter.headers.get_str("x-exception-message").unwrap())
+        };
+        self.messages("in.g.dlq").iter().map(error).collect()
+    }
+
     pub(crate) fn numbers(&self, queue: &str) -> Vec<u32> {
         let number =
             |message: &Envelope| serde_json::from_slice(message.payload.as_ref().unwrap()).unwrap();
         self.messages(queue).iter().map(number).collect()
     }
+}
+
+/// Binds `definition` in place of `f`.
+pub(crate) fn defined(definition: &str) -> String {
+    let name = definition.replace(['|', ','], "");
+    let output = format!("function.bindings.{name}-out-0: f-out-0");
+    format!(
+        "spring.cloud.stream: {{ function.definition: '{definition}', function.bindings.{name}-in-0: f-in-0, {output} }}"
+    )
+}
+
+pub(crate) async fn refusal(builder: AppBuilder) -> String {
+    builder.start().await.expect_err("start-up fails").to_string()
 }
 
 pub(crate) async fn send(app: &RunningApp, numbers: impl IntoIterator<Item = u32>) {

@@ -1,0 +1,108 @@
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use tokio::sync::watch;
+
+use super::Desk;
+
+/// What a binding is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BindingState {
+    /// It works, or will once its broker is back.
+    Running,
+    /// It starts no message.
+    Paused,
+    /// It has not started, has been stopped, or has ended with its app.
+    Stopped,
+}
+
+/// The state that one binding is to have, and those that its parts do have.
+pub(crate) struct Switch {
+    /// Of each part.
+    destinations: Vec<String>,
+    board: watch::Sender<Board>,
+    /// It is not to be running. For a check before each message, which takes no lock.
+    is_halted: AtomicBool,
+    pub(super) takes_orders: bool,
+    pub(crate) desk: Option<Desk>,
+}
+
+struct Board {
+    wanted: BindingState,
+    actual: Vec<BindingState>,
+}
+
+impl Switch {
+    pub(crate) fn new(
+        destinations: Vec<String>,
+        starts: bool,
+        takes_orders: bool,
+        desk: Option<Desk>,
+    ) -> Self {
+        let wanted = if starts { BindingState::Running } else { BindingState::Stopped };
+        let board = Board { wanted, actual: vec![BindingState::Stopped; destinations.len()] };
+        Self {
+            destinations,
+            board: watch::Sender::new(board),
+            is_halted: AtomicBool::new(!starts),
+            takes_orders,
+            desk,
+        }
+    }
+
+    pub(super) fn order(&self, only_from: Option<BindingState>, to: BindingState) {
+        self.board.send_modify(|board| {
+            if only_from.is_none_or(|from| from == board.wanted) {
+                board.wanted = to;
+                self.is_halted.store(to != BindingState::Running, Ordering::Relaxed);
+            }
+        });
+    }
+
+    /// Resolves when each part is as it is to be.
+    pub(crate) async fn followed(&self) {
+        let is_so = |board: &Board| board.actual.iter().all(|state| *state == board.wanted);
+        let _ = self.board.subscribe().wait_for(is_so).await;
+    }
+
+    /// The app has ended.
+    pub(crate) fn end(&self) {
+        self.board.send_modify(|board| board.actual.fill(BindingState::Stopped));
+    }
+
+    pub(super) fn states(&self) -> Vec<(String, BindingState)> {
+        self.destinations.iter().cloned().zip(self.board.borrow().actual.clone()).collect()
+    }
+}
+
+/// A container's or supplier's end of a switch.
+#[derive(Clone)]
+pub(crate) struct Part {
+    pub(crate) switch: Arc<Switch>,
+    pub(crate) index: usize,
+}
+
+impl Part {
+    #[inline]
+    pub(crate) fn is_halted(&self) -> bool {
+        self.switch.is_halted.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn wanted(&self) -> BindingState {
+        self.switch.board.borrow().wanted
+    }
+
+    /// Resolves with the wanted state, once that is not `state`. Cancel safe.
+    pub(crate) async fn wanted_other_than(&self, state: BindingState) -> BindingState {
+        let mut board = self.switch.board.subscribe();
+        board.wait_for(|board| board.wanted != state).await.map_or(state, |board| board.wanted)
+    }
+
+    pub(crate) fn report(&self, state: BindingState) {
+        let change =
+            |board: &mut Board| std::mem::replace(&mut board.actual[self.index], state) != state;
+        self.switch.board.send_if_modified(change);
+    }
+}
