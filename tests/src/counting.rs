@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use crate::{
-    Numbered, Report,
+    Feature, Numbered, Report,
     tally::{Place, Tally},
 };
 
@@ -85,14 +85,16 @@ streambind.bindings:
   outputs-in-0: { destination: $out, group: $observer }";
 
 /// Strikes three times, or kills the broker once, in the middle of a burst of messages. `relay` is that program's path.
-pub async fn run(site: &mut impl Site, fault: Fault, relay: &Path) -> Report {
-    let tally = watch::Sender::new(Tally::default());
+pub async fn run(site: &mut impl Site, feature: Feature, fault: Fault, relay: &Path) -> Report {
+    let (start, tally) = (Instant::now(), watch::Sender::new(Tally::default()));
     let observer = observe(site, &tally).await;
     let proxy = site.proxy().await.expect("a proxy");
     let mut command = Command::new(relay);
-    let yaml =
-        format!("{}\n---{RELAY}", site.configuration(proxy.port)).replace('$', site.prefix());
-    command.arg(yaml).env("RUST_LOG", std::env::var("RUST_LOG").unwrap_or("off".into()));
+    let (of_site, of_feature) = (site.configuration(proxy.port), feature.settings());
+    let yaml = format!("{of_site}\n---{RELAY}\n---\nstreambind: {{ {of_feature} }}");
+    command
+        .args([yaml.replace('$', site.prefix()), format!("{feature:?}")])
+        .env("RUST_LOG", std::env::var("RUST_LOG").unwrap_or("off".into()));
     let mut app = Process::start(&mut command).expect("the relay starts");
 
     for _ in 0..if fault == Fault::BrokerKilled { 1 } else { STRIKES } {
@@ -146,7 +148,7 @@ pub async fn run(site: &mut impl Site, fault: Fault, relay: &Path) -> Report {
     send(&observer, &tally, 200).await;
     settle(&observer, &tally).await;
     let report = tally.borrow().report;
-    println!("{fault:?}: {report:?}");
+    println!("{feature:?}, {fault:?}: {report:?} in {:.1?}", start.elapsed());
     report
 }
 

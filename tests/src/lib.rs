@@ -4,9 +4,11 @@
 //! the app under test. Every message has an id, a key and a place in its key's order.
 
 mod counting;
+mod feature;
 mod tally;
 
 pub use counting::{Fault, Site, run};
+pub use feature::Feature;
 use serde::{Deserialize, Serialize};
 pub use tally::Report;
 

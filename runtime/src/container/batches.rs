@@ -33,12 +33,10 @@ impl Worker {
         let mut verdicts = Vec::with_capacity(all.len());
         let mut groups = self.call_batch((all, 1), &mut verdicts).await;
         while let Some((group, attempt)) = groups.pop() {
-            let is_admitted = self.await_turn(&group[0], false).await;
-            let (leaving, group): (Vec<_>, Vec<_>) =
-                group.into_iter().partition(|job| !is_admitted || self.should_hand_back(job));
-            verdicts.extend(leaving.iter().map(|job| (job.seq, Verdict::HandBack)));
-            if !group.is_empty() {
+            if self.await_turn(&group[0], false).await {
                 groups.extend(self.call_batch((group, attempt), &mut verdicts).await);
+            } else {
+                verdicts.extend(group.iter().map(|job| (job.seq, Verdict::HandBack)));
             }
         }
         verdicts.into_iter().for_each(|(seq, verdict)| self.finish(seq, verdict));
@@ -122,7 +120,9 @@ impl Worker {
         }
         if let Some(failure) = cause {
             self.back_off(&again, &failure).await;
-            groups.push((again, attempt + 1));
+            let leaving = again.extract_if(.., |job| self.should_hand_back(job));
+            verdicts.extend(leaving.map(|job| (job.seq, Verdict::HandBack)));
+            groups.extend((!again.is_empty()).then_some((again, attempt + 1)));
         }
         groups
     }

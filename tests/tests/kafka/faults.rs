@@ -1,6 +1,6 @@
 use rdkafka::admin::AdminOptions;
 use servers::{KafkaNode, Proxy};
-use streambind_tests::{Fault, Site};
+use streambind_tests::{Fault, Feature, Site};
 use tokio::runtime::Handle;
 
 use crate::cluster::{self, Cluster, eventually};
@@ -74,12 +74,13 @@ const EXACTLY_ONCE: &str = "consumer-properties.session.timeout.ms: 3000, health
   transaction: { transaction-id-prefix: $tx-, producer.configuration.transaction.timeout.ms: 3000 }";
 const COOPERATIVE: &str = "consumer-properties.partition.assignment.strategy: org.apache.kafka.clients.consumer.CooperativeStickyAssignor";
 
-async fn survives(fault: Fault, settings: &str) -> streambind_tests::Report {
+async fn survives(feature: Feature, fault: Fault, settings: &str) -> streambind_tests::Report {
     let node = (fault == Fault::BrokerKilled).then(|| KafkaNode::start(KafkaNode::QUICK).unwrap());
     let cluster = node.as_ref().map_or_else(Cluster::new, |node| Cluster::on(node.kafka.clone()));
     let mut site = OnKafka { cluster, node, settings: settings.into() };
     let report =
-        streambind_tests::run(&mut site, fault, env!("CARGO_BIN_EXE_relay").as_ref()).await;
+        streambind_tests::run(&mut site, feature, fault, env!("CARGO_BIN_EXE_relay").as_ref())
+            .await;
     assert_eq!((report.lost, report.unexpected), (0, 0), "{report:?}");
     report
 }
@@ -88,16 +89,16 @@ macro_rules! loses_nothing {
     ($($name:ident: $fault:ident,)*) => {$(
         #[tokio::test(flavor = "multi_thread")]
         async fn $name() {
-            survives(Fault::$fault, WATCHFUL).await;
+            survives(Feature::Plain, Fault::$fault, WATCHFUL).await;
         }
     )*};
 }
 
 macro_rules! handles_each_once_and_in_order {
-    ($($name:ident: $fault:ident $settings:expr,)*) => {$(
+    ($($name:ident: $feature:ident $fault:ident $settings:expr,)*) => {$(
         #[tokio::test(flavor = "multi_thread")]
         async fn $name() {
-            let report = survives(Fault::$fault, $settings).await;
+            let report = survives(Feature::$feature, Fault::$fault, $settings).await;
             assert_eq!((report.duplicated, report.out_of_order), (0, 0), "{report:?}");
         }
     )*};
@@ -114,11 +115,16 @@ loses_nothing! {
 }
 
 handles_each_once_and_in_order! {
-    a_terminated_app_repeats_nothing: AppTerminated "",
-    instances_that_join_and_leave_repeat_nothing: InstanceReplaced "",
-    cooperative_instances_that_join_and_leave_repeat_nothing: InstanceReplaced COOPERATIVE,
-    with_transactions_a_killed_app_repeats_nothing: AppKilled EXACTLY_ONCE,
-    with_transactions_a_killed_instance_repeats_nothing: InstanceKilled EXACTLY_ONCE,
-    with_transactions_cooperative_instances_repeat_nothing: InstanceReplaced &format!("{COOPERATIVE}, transaction.transaction-id-prefix: $tx-"),
-    with_transactions_a_reset_link_repeats_nothing: LinkReset EXACTLY_ONCE,
+    a_terminated_app_repeats_nothing: Plain AppTerminated "",
+    instances_that_join_and_leave_repeat_nothing: Plain InstanceReplaced "",
+    cooperative_instances_that_join_and_leave_repeat_nothing: Plain InstanceReplaced COOPERATIVE,
+    with_transactions_a_killed_app_repeats_nothing: Plain AppKilled EXACTLY_ONCE,
+    with_transactions_a_killed_instance_repeats_nothing: Plain InstanceKilled EXACTLY_ONCE,
+    with_transactions_cooperative_instances_repeat_nothing: Plain InstanceReplaced &format!("{COOPERATIVE}, transaction.transaction-id-prefix: $tx-"),
+    with_transactions_a_reset_link_repeats_nothing: Plain LinkReset EXACTLY_ONCE,
+    a_function_over_a_stream_repeats_nothing_in_a_rebalance: Stream InstanceReplaced "",
+    batches_repeat_nothing_in_a_rebalance: Batch InstanceReplaced "",
+    pauses_and_stops_repeat_nothing: Control AppTerminated "",
+    with_transactions_batches_repeat_nothing: Batch AppKilled EXACTLY_ONCE,
+    with_transactions_several_outputs_repeat_nothing: Ports AppKilled EXACTLY_ONCE,
 }

@@ -86,3 +86,21 @@ async fn an_anonymous_input_and_a_group_with_an_odd_name_have_dead_letters_too()
         assert_eq!(cluster.values(topic, 1).await, ["bad"]);
     }
 }
+
+#[tokio::test]
+async fn the_attempts_are_counted_and_the_dead_letter_topic_has_the_partitions_asked_for() {
+    #[consumer(name = "f")]
+    fn fails(message: Message<u32>, State(attempts): State<Log<u32>>) -> Result<(), &'static str> {
+        attempts.push(message.attempt());
+        Err("no good")
+    }
+    let (cluster, attempts) = (Cluster::new(), Log::<u32>::default());
+    cluster.create("$in", 4, &[]).await;
+    let settings = "default.consumer: { max-attempts: 2, header-mode: none }, @c.dlq-partitions: 2";
+    let _app =
+        within(cluster.builder(fails, settings).state(attempts.clone()).start()).await.unwrap();
+    cluster.produce("$in", 3, None, Some(b"1"), &[]).await;
+    let letter = cluster.read("error.$in.$g", 1).await.remove(0);
+    assert_eq!((attempts.take(), cluster.partitions("error.$in.$g")), (vec![1, 2], 2));
+    assert_eq!(headers(&letter), [].into());
+}

@@ -124,3 +124,34 @@ async fn static_assignment_takes_the_partitions_of_its_index_and_commits_them() 
     app.shutdown().await.unwrap();
     assert_eq!(cluster.committed("$g", "$in"), [(1, 1), (3, 1)].into());
 }
+
+#[tokio::test]
+async fn a_topic_gets_the_larger_count_never_shrinks_and_may_have_too_few_only_in_a_group() {
+    for (least, created) in [(6, 6), (4, 5)] {
+        let cluster = Cluster::new();
+        cluster.create("$in", 7, &[]).await;
+        let settings = format!(
+            "kafka.binder: {{ min-partition-count: {least}, auto-add-partitions: true }}, default.producer.partition-count: 5"
+        );
+        let _app = cluster.start(relay, &settings).await;
+        assert_eq!(["$in", "$out"].map(|topic| cluster.partitions(topic)), [7, created]);
+    }
+    let cluster = Cluster::new();
+    cluster.create("$in", 2, &[]).await;
+    cluster.start(relay, "instance-count: 3").await.shutdown().await.unwrap();
+    let by_index = cluster.builder(relay, "instance-count: 3, @c.auto-rebalance-enabled: false");
+    assert_has(
+        within(by_index.start()).await.unwrap_err(),
+        &["has 2 partitions, and 3 are wanted"],
+    );
+}
+
+#[tokio::test]
+async fn a_natively_encoded_value_is_still_partitioned() {
+    let cluster = Cluster::new();
+    let settings = "default.producer: { use-native-encoding: true, partition-count: 5, partition-key-expression: payload, partition-hash: hash-code },
+        @p.configuration.value.serializer: org.apache.kafka.common.serialization.IntegerSerializer";
+    cluster.start(relay, settings).await.bridge().send("f-out-0", 8).await.unwrap();
+    let record = cluster.read("$out", 1).await.remove(0);
+    assert_eq!((record.partition(), record.payload()), (3, Some(&[0, 0, 0, 8][..])));
+}

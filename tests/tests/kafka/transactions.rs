@@ -76,3 +76,17 @@ async fn an_output_that_is_refused_sends_its_input_alone_to_the_dead_letters() {
     assert_eq!(cluster.values("error.$in.$g", 2).await, ["6000", "2000000"]);
     assert_eq!(app.metrics("f-in-0").unwrap().received, 54);
 }
+
+#[tokio::test]
+async fn a_batch_whose_output_is_refused_is_dead_lettered_whole() {
+    #[function(name = "f")]
+    fn inflates_each(sizes: Batch<usize>) -> Vec<Message<String>> {
+        sizes.into_iter().map(|size| size.map(inflates)).collect()
+    }
+    let cluster = Cluster::new();
+    let batches = "kafka.consumer.max-poll-records: 3, default.consumer.batch-timeout: 1h";
+    let app = cluster.start(inflates_each, &format!("{TRANSACTIONS}, {batches}")).await;
+    cluster.send(&app, [1, 2_000_000, 2, 3, 4, 5]).await;
+    assert_eq!(cluster.values("$out", 3).await, ["xxx", "xxxx", "xxxxx"]);
+    assert_eq!(cluster.values("error.$in.$g", 3).await, ["1", "2000000", "2"]);
+}

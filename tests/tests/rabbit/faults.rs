@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 use servers::RabbitNode;
-use streambind_tests::{Fault, Site};
+use streambind_tests::{Fault, Feature, Site};
 
 use crate::host::Host;
 
@@ -53,7 +53,7 @@ impl Site for OnRabbit {
     }
 }
 
-async fn survives(fault: Fault, has_quorum_queues: bool) {
+async fn survives(feature: Feature, fault: Fault, has_quorum_queues: bool) {
     let node = (fault == Fault::BrokerKilled).then(|| RabbitNode::start().unwrap());
     let host = match &node {
         Some(node) => Host::on(node.rabbit.clone()).await,
@@ -61,7 +61,8 @@ async fn survives(fault: Fault, has_quorum_queues: bool) {
     };
     let mut site = OnRabbit { host, node, has_quorum_queues };
     let report =
-        streambind_tests::run(&mut site, fault, env!("CARGO_BIN_EXE_relay").as_ref()).await;
+        streambind_tests::run(&mut site, feature, fault, env!("CARGO_BIN_EXE_relay").as_ref())
+            .await;
     assert_eq!((report.lost, report.unexpected), (0, 0), "{report:?}");
     if fault == Fault::AppTerminated {
         assert_eq!(report.duplicated, 0, "{report:?}");
@@ -75,12 +76,12 @@ macro_rules! faults {
         mod $name {
             #[tokio::test(flavor = "multi_thread")]
             async fn loses_nothing_from_classic_queues() {
-                super::survives(super::Fault::$fault, false).await;
+                super::survives(super::Feature::Plain, super::Fault::$fault, false).await;
             }
 
             #[tokio::test(flavor = "multi_thread")]
             async fn loses_nothing_from_quorum_queues() {
-                super::survives(super::Fault::$fault, true).await;
+                super::survives(super::Feature::Plain, super::Fault::$fault, true).await;
             }
         }
     )*};
@@ -95,4 +96,29 @@ faults! {
     a_stalled_link: LinkStalled,
     a_deleted_queue: QueueDeleted,
     a_refusal_of_dead_letters: DeadLettersRefused,
+}
+
+macro_rules! features {
+    ($($name:ident: $feature:ident $($more:ident)?,)*) => {$(
+        #[tokio::test(flavor = "multi_thread")]
+        async fn $name() {
+            for fault in [Fault::AppKilled, Fault::AppTerminated, $(Fault::$more)?] {
+                survives(Feature::$feature, fault, false).await;
+            }
+        }
+    )*};
+}
+
+features! {
+    a_composition_loses_nothing: Composition,
+    several_inputs_and_outputs_lose_nothing: Ports,
+    a_function_over_a_stream_loses_nothing: Stream LinkReset,
+    the_router_loses_nothing: Router,
+    a_type_header_loses_nothing: TypeHeader,
+    batches_lose_nothing: Batch LinkReset,
+    polls_on_a_cron_schedule_lose_nothing: CronAndPoll LinkReset,
+    pauses_and_stops_lose_nothing: Control LinkReset,
+    codecs_lose_nothing: Codecs,
+    middleware_loses_nothing: Middleware,
+    the_circuit_breaker_loses_nothing: Breaker,
 }

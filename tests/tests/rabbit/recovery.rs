@@ -123,3 +123,52 @@ async fn a_dead_letter_queue_that_is_deleted_comes_back() {
         host.api("DELETE", "queues/@/in.g.dlq", Value::Null);
     }
 }
+
+#[tokio::test]
+async fn partitions_share_a_dead_letter_queue_whichever_side_was_first_and_a_discard_skips_it() {
+    #[consumer(name = "f")]
+    fn fails(number: u32) -> Result<(), HandlerError> {
+        Err(if number == 3 { HandlerError::discard("three") } else { HandlerError::reject("no") })
+    }
+    let consumer = "bindings.f-in-0.consumer: { partitioned: true, multiplex: true, instance-index-list: '0,1' },
+        $c: { auto-bind-dlq: true, republish-delivery-mode: NON_PERSISTENT }";
+    let producer = "function.autodetect: false, $p.auto-bind-dlq: true, bindings.f-out-0: { destination: in,
+        producer: { required-groups: g, partition-count: 2, partition-key-expression: payload, partition-hash: hash-code } }";
+    for order in [[consumer, producer], [producer, consumer]] {
+        let host = Host::new().await;
+        let apps = [host.start(fails, order[0]).await, host.start(fails, order[1]).await];
+        let sender = &apps[usize::from(order[1] == producer)];
+        sender.bridge().send_all("f-out-0", [3, 1]).await.unwrap();
+        let letter = host.take("in.g.dlq", 1).await.remove(0);
+        assert_eq!((&letter.data[..], letter.routing_key.as_str()), (&b"1"[..], "in.g-1"));
+        assert_eq!(header(&letter, "x-original-routingKey"), Some(&text("in-1")));
+        assert_eq!(
+            (header(&letter, "scst_partition"), *letter.properties.delivery_mode()),
+            (None, Some(1))
+        );
+        sender.bridge().send("f-out-0", 0).await.unwrap();
+        assert_eq!(host.take("in.g.dlq", 1).await[0].routing_key.as_str(), "in.g-0");
+    }
+}
+
+#[tokio::test]
+async fn a_senders_batch_or_springs_keys_make_a_batch_whose_messages_are_dead_lettered_singly() {
+    #[consumer(name = "f")]
+    fn fails(batch: Batch<String>, State(sizes): State<Log<usize>>) -> Result<(), &'static str> {
+        sizes.push(batch.len());
+        Err("no")
+    }
+    for is_packed in [true, false] {
+        let (host, sizes) = (Host::new().await, Log::<usize>::default());
+        let settings = format!(
+            "default.consumer: {{ batch-mode: true, max-attempts: 1 }}, bindings.f-out-0.destination: in,
+             $c: {{ enable-batching: true, batch-size: 2, receive-timeout: 3600000 }}, $p.batching-enabled: {is_packed}"
+        );
+        let app = host.builder(fails, &settings).state(sizes.clone()).start().await.unwrap();
+        app.bridge().send_all("f-out-0", ["foo", "bar"]).await.unwrap();
+        assert_eq!(
+            (host.bodies("in.g.dlq", 2).await, sizes.take()),
+            (vec!["foo".into(), "bar".into()], vec![2, 1, 1])
+        );
+    }
+}

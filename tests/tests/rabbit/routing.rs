@@ -309,3 +309,42 @@ async fn a_delayed_exchange_without_its_plugin_says_so_and_one_that_exists_gets_
         Some(&AMQPValue::LongLongInt(1007))
     );
 }
+
+#[tokio::test]
+async fn an_anonymous_queue_has_springs_prefix_or_the_users() {
+    for (key, start) in
+        [("", "queues anonymous."), ("anonymous-group-prefix: mine.", "queues mine.")]
+    {
+        let host = Host::new().await;
+        let settings =
+            format!("bindings.f-in-0.group: '', $c: {{ queue-name-group-only: true, {key} }}");
+        let _app = host.start(relay, &settings).await;
+        assert_has(host.topology().concat(), &[start]);
+    }
+}
+
+#[tokio::test]
+async fn a_field_of_the_payload_is_the_routing_key_and_a_partition_is_added_to_it() {
+    for (partitions, key) in [("", "eu"), ("partition-key-expression: 1", "eu-0")] {
+        let host = Host::new().await;
+        let settings = format!(
+            "default.producer: {{ {partitions} }}, $p.routing-key-expression: payload.region"
+        );
+        let app = host.start(relay, &settings).await;
+        host.declare("regional", json!({}));
+        host.api("POST", "bindings/@/e/out/q/regional", json!({ "routing_key": key }));
+        app.bridge().send("f-out-0", json!({ "region": "eu" })).await.unwrap();
+        assert_eq!(host.bodies("regional", 1).await, [r#"{"region":"eu"}"#]);
+    }
+}
+
+#[tokio::test]
+async fn a_stopped_anonymous_input_can_start_again() {
+    let host = Host::new().await;
+    let (app, seen) = host.watch("bindings.f-in-0.group: ''").await;
+    app.bindings().stop("f-in-0").await.unwrap();
+    app.bridge().send("in", "missed").await.unwrap();
+    within(app.bindings().start("f-in-0")).await.unwrap();
+    app.bridge().send("in", "seen").await.unwrap();
+    assert_eq!(texts(&seen, 1).await, ["seen"]);
+}

@@ -16,7 +16,7 @@ fn yaml(host: &Host, definition: &str, stream: &str) -> String {
 }
 
 const LAYOUTS: &str = "
-  output-bindings: plain;sharded;bare
+  output-bindings: plain;sharded;bare;matched
   bindings:
     watch-in-0: { destination: 'a,b', group: g, consumer: { partitioned: true, instance-index-list: '0,2' } }
     weigh-in-0: { destination: parcels, group: scales }
@@ -24,6 +24,7 @@ const LAYOUTS: &str = "
     refuse-in-0: { destination: tagged, group: picky }
     plain: { destination: broadcast, producer.required-groups: g }
     sharded: { destination: shards, producer: { required-groups: g, partition-key-expression: payload, partition-count: 2 } }
+    matched: { destination: matched, producer.required-groups: g }
     bare: { destination: bare, producer.required-groups: solo }
   rabbit.bindings:
     watch-in-0.consumer: { prefix: app., auto-bind-dlq: true, quorum: { enabled: true, delivery-limit: 7, initial-group-size: 1 }, dlq-quorum.enabled: true }
@@ -32,12 +33,16 @@ const LAYOUTS: &str = "
         prefix: p-, ttl: 1000, expires: 600000, max-length: 10, max-length-bytes: 9999, max-priority: 3, overflow-behavior: reject-publish,
         lazy: true, single-active-consumer: true, auto-bind-dlq: true, dead-letter-exchange: morgue, dead-letter-exchange-type: topic,
         dead-letter-queue-name: cold, dead-letter-routing-key: rip, dlq-ttl: 5000, dlq-max-length: 5, dlq-dead-letter-exchange: '',
-        dlq-dead-letter-routing-key: again }
+        dlq-dead-letter-routing-key: again, dlq-expires: 600000, dlq-max-length-bytes: 999, dlq-max-priority: 2, dlq-lazy: true,
+        dlq-overflow-behavior: reject-publish }
     weigh-out-0.producer: { auto-bind-dlq: true, ttl: 5, alternate-exchange: { name: spare, type: fanout, binding.queue: spares } }
     refuse-in-0.consumer: { exchange-type: headers, queue-binding-arguments: { x-match: any, Kind: a }, durable-subscription: false, auto-bind-dlq: true }
     plain.producer: { exchange-type: fanout, exchange-durable: false, exchange-auto-delete: true }
     sharded.producer: { binding-routing-key: part, auto-bind-dlq: true }
-    bare.producer: { prefix: p-, queue-name-group-only: true }";
+    bare.producer: { prefix: p-, queue-name-group-only: true }
+    matched.producer:
+      { exchange-type: headers, queue-binding-arguments: { x-match: any, Kind: a }, auto-bind-dlq: true,
+        dead-letter-exchange: sorted, dead-letter-exchange-type: headers, dlq-binding-arguments: { x-match: any, Kind: b } }";
 
 #[tokio::test(flavor = "multi_thread")]
 async fn both_declare_the_same_topology_and_either_may_be_first() {
