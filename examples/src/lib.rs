@@ -16,4 +16,16 @@ mod pages {
 
     #[doc = include_str!("../../docs/partitions.md")]
     struct Partitions;
+
+    #[doc = include_str!("../../docs/composition.md")]
+    struct Composition;
+
+    #[doc = include_str!("../../docs/batches.md")]
+    struct Batches;
+
+    #[doc = include_str!("../../docs/control.md")]
+    struct Control;
+
+    #[doc = include_str!("../../docs/extending.md")]
+    struct Extending;
 }

@@ -1,14 +1,22 @@
 use serde::{Deserialize, Serialize};
 
 /// The message: about 170 bytes of JSON, in six fields, three of them strings.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "protobuf", derive(prost::Message))]
+#[cfg_attr(not(feature = "protobuf"), derive(Debug))]
 pub struct Order {
     /// From 0 in each round.
+    #[cfg_attr(feature = "protobuf", prost(uint64, tag = "1"))]
     pub id: u64,
+    #[cfg_attr(feature = "protobuf", prost(string, tag = "2"))]
     customer: String,
+    #[cfg_attr(feature = "protobuf", prost(string, tag = "3"))]
     product: String,
+    #[cfg_attr(feature = "protobuf", prost(string, tag = "4"))]
     address: String,
+    #[cfg_attr(feature = "protobuf", prost(uint32, tag = "5"))]
     quantity: u32,
+    #[cfg_attr(feature = "protobuf", prost(uint64, tag = "6"))]
     cents: u64,
 }
 

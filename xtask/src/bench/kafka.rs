@@ -20,7 +20,8 @@ use super::{
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) fn contenders() -> Result<Vec<Contender>> {
-    let mut entries = programs::entries(&programs::build("kafka", &["ruststream"], "kafka")?)?;
+    let mut entries =
+        programs::entries(&programs::build("kafka", programs::OWN, &["ruststream"], "kafka")?)?;
     let fills =
         |entry: &harness::Entry| entry.subject == "limit" && entry.scenario == "kafka/send-all";
     let (_, filler) = entries.iter().rfind(|(entry, _)| fills(entry)).context("the limit sends")?;

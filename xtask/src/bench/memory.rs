@@ -16,7 +16,7 @@ pub(super) fn contenders() -> Result<Vec<Contender>> {
             .args(["build", "-o"])
             .arg(&watermill),
     )?;
-    let mut programs = programs::build("memory", &["ruststream", "shove"], "")?;
+    let mut programs = programs::build("memory", programs::OWN, &["ruststream", "shove"], "")?;
     programs.push(watermill);
     Ok(programs::entries(&programs)?
         .into_iter()

@@ -1,5 +1,6 @@
 //! Runs each subject as its own process, in alternating rounds.
 
+mod features;
 mod kafka;
 mod memory;
 mod programs;
@@ -12,7 +13,7 @@ mod targets;
 use anyhow::{Result, ensure};
 use harness::{Entry, Sample};
 
-const GROUPS: [&str; 3] = ["memory", "rabbit", "kafka"];
+const GROUPS: [&str; 4] = ["memory", "features", "rabbit", "kafka"];
 const ROUNDS: usize = 5;
 const ROUND_SECONDS: f64 = 1.4;
 
@@ -42,17 +43,21 @@ pub(crate) fn run(selection: &str) -> Result<()> {
     for group in GROUPS.into_iter().filter(|group| wanted.is_empty() || wanted == *group) {
         let mut contenders = match group {
             "memory" => memory::contenders(),
+            "features" => features::contenders(),
             "rabbit" => rabbit::contenders(),
             _ => kafka::contenders(),
         }?;
-        contenders.retain(|contender| contender.entry.scenario.starts_with(selection));
-        ensure!(!contenders.is_empty(), "there is no scenario `{selection}`");
+        let is_selected = |contender: &Contender| contender.entry.scenario.starts_with(selection);
+        ensure!(contenders.iter().any(is_selected), "there is no scenario `{selection}`");
+        contenders.retain(|one| {
+            is_selected(one) || features::BASELINES.contains(&one.entry.scenario.as_str())
+        });
         let mut rows = Vec::new();
         while let Some(scenario) =
             contenders.first().map(|contender| contender.entry.scenario.clone())
         {
             let field = contenders
-                .extract_if(.., |contender| contender.entry.scenario == scenario)
+                .extract_if(.., |one| one.entry.scenario == scenario || group == "features")
                 .collect();
             let scenario_rows: Vec<_> =
                 race(field)?.iter().map(|c| report::Row::new(&c.entry, &c.samples)).collect();

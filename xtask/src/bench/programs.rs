@@ -6,13 +6,23 @@ use anyhow::Result;
 use harness::Entry;
 use servers::shell::{cargo, output, run, target};
 
-/// streambind, the limit and `peers`, each with cargo's default release profile.
-pub(super) fn build(group: &str, peers: &[&str], features: &str) -> Result<Vec<PathBuf>> {
+/// streambind, and the limit.
+pub(super) const OWN: &[&str] = &["streambind", "limit"];
+
+/// `own` subjects and `peers`, each with cargo's default release profile.
+pub(super) fn build(
+    group: &str,
+    own: &[&str],
+    peers: &[&str],
+    features: &str,
+) -> Result<Vec<PathBuf>> {
     let (mut programs, of_peers) = (Vec::new(), if group == "kafka" { group } else { "" });
-    for (package, folder, features, subjects) in [
-        ("subjects", "", features, &["streambind", "limit"][..]),
-        ("peers", "peers", of_peers, peers),
-    ] {
+    for (package, folder, features, subjects) in
+        [("subjects", "", features, own), ("peers", "peers", of_peers, peers)]
+    {
+        if subjects.is_empty() {
+            continue;
+        }
         let mut build = cargo();
         build.args(["build", "--release", "--locked", "--features", features, "--manifest-path"]);
         build.arg(format!("benches/{package}/Cargo.toml")).arg("--target-dir").arg(target(folder));

@@ -16,7 +16,8 @@ use super::{
 };
 
 pub(super) fn contenders() -> Result<Vec<Contender>> {
-    let mut entries = programs::entries(&programs::build("rabbit", &["ruststream"], "rabbit")?)?;
+    let mut entries =
+        programs::entries(&programs::build("rabbit", programs::OWN, &["ruststream"], "rabbit")?)?;
     entries.extend(spring::on_rabbit()?);
     let stage = Rc::new(Stage { runtime: Runtime::new()?, node: RabbitNode::start()? });
     Ok(staying::contenders(entries, |name| VirtualHost {

@@ -1,9 +1,9 @@
 //! What streambind must reach, as ratios within one run.
 
-use super::report::Row;
+use super::{features, report::Row};
 
 /// Whether a target is met, and the figures.
-type Verdict = (bool, String);
+pub(super) type Verdict = (bool, String);
 
 /// Prints the targets of one scenario, and returns how many were missed.
 pub(super) fn check(rows: &[Row]) -> usize {
@@ -15,6 +15,9 @@ pub(super) fn check(rows: &[Row]) -> usize {
 }
 
 fn verdicts(rows: &[Row]) -> Option<Vec<Verdict>> {
+    if rows[0].scenario.starts_with("features") {
+        return features::verdicts(rows);
+    }
     let find = |subject| rows.iter().find(|row| row.subject == subject);
     let ours = find("streambind")?;
     let peers = rows.iter().filter(|row| !matches!(row.subject.as_str(), "streambind" | "limit"));
