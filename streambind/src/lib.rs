@@ -27,14 +27,12 @@
 //! without its broker, and [`binder`] is for connecting another broker.
 
 pub use futures_util::{Stream, StreamExt};
-#[cfg(feature = "msgpack")]
-use streambind_codecs as _;
-#[cfg(feature = "protobuf")]
-pub use streambind_codecs::Proto;
 #[cfg(feature = "kafka")]
 use streambind_kafka as _;
 pub use streambind_macros::{consumer, function, supplier};
 pub use streambind_memory as memory;
+#[cfg(feature = "protobuf")]
+pub use streambind_protobuf::Proto;
 #[cfg(feature = "rabbit")]
 use streambind_rabbit as _;
 #[doc(hidden)]

@@ -129,6 +129,14 @@ fn check_capabilities(
             let message = "`none` would settle an input outside the transaction of its outputs";
             reader.root().binding(&input.binding).fail("consumer.ack-mode", message);
         }
+        if of(input.binder).transactional
+            && input.ack_mode == AckMode::Manual
+            && input.batch.is_some()
+        {
+            let why =
+                "a transaction settles a batch when its handler returns, so that can take no `Ack`";
+            reader.fail(Fault::new(format!("{}: {why}", input.binding)));
+        }
     }
     for FunctionPlan { function, inputs, outputs, .. } in &plan.functions {
         let is_stream = function.is_some_and(|index| functions[index].shape() == Shape::Stream);

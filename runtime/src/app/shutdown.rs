@@ -63,7 +63,8 @@ impl Tasks {
         self.join_containers(core, |container| !is_drained(container)).await;
         core.quiet(is_drained).await;
         // What a window gives up may be for another function to handle.
-        while core.containers.iter().filter(|container| container.flush()).count() > 0 {
+        for _ in 0..self.streams.len() {
+            core.containers.iter().for_each(Container::flush);
             core.quiet(is_drained).await;
         }
         core.containers.iter().for_each(Container::stop);

@@ -9,7 +9,7 @@ use encoding_rs::Encoding;
 use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, Error, value};
 
 use super::{
-    CodecError, Format, JSON, Plugin,
+    Choice, CodecError, Format, JSON,
     content_type::ContentType,
     variant::{Tag, Tagged},
 };
@@ -70,11 +70,12 @@ fn decode_any<T: DeserializeOwned>(
     format: &Format,
     has_failed: bool,
 ) -> Result<T, String> {
-    let is_vague = label.0 != JSON && label.is_vague();
-    let codec = Plugin::find(if is_vague { &format.content_type } else { label.0 });
-    if codec.is_none() && !is_vague && !label.is_json_or_text() {
-        return Err(label.advice());
-    }
+    let codec = match Choice::of(label.0) {
+        None if label.is_json_or_text() => None,
+        None if label.is_vague() => Choice::of(&format.content_type),
+        None => return Err(label.advice()),
+        codec => codec,
+    };
     let tag = |header| Tag { header, value: message.headers.get_str(header) };
     let tag = format.type_header.as_deref().map(tag);
     let read = |locates| {

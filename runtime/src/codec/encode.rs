@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use super::{
-    CodecError, Plugin,
+    Choice, CodecError,
     content_type::ContentType,
     pool::Pool,
     root::{Notes, Rooted, Written, is_raw},
@@ -34,9 +34,9 @@ impl Encoder {
         self.scratch.clear();
         let rooted =
             Rooted::new(value, Notes { pool: &mut self.pool, written: Written::Encoded, variant });
-        let codec = Plugin::find(content_type).filter(|_| !is_raw::<T>());
+        let codec = Choice::of(content_type).filter(|_| !is_raw::<T>());
         let result = match codec {
-            Some(codec) => (codec.encode)(&rooted, &mut self.scratch).map_err(|error| fail(&error)),
+            Some(codec) => codec.write(&rooted, &mut self.scratch).map_err(|error| fail(&error)),
             None => serde_json::to_writer(&mut self.scratch, &rooted).map_err(|error| fail(&error)),
         };
         let content_type = ContentType(content_type);

@@ -1,8 +1,11 @@
 //! Payloads to bytes and back, as Spring writes and reads them.
 
+mod choice;
 mod content_type;
 mod decode;
 mod encode;
+#[cfg(feature = "msgpack")]
+mod msgpack;
 mod plugin;
 mod pool;
 mod root;
@@ -10,10 +13,10 @@ mod variant;
 
 use std::borrow::Cow;
 
+pub(crate) use choice::{Choice, without_wildcard};
 pub(crate) use decode::decode;
 pub use decode::decode_message;
 pub(crate) use encode::Encoder;
-pub(crate) use plugin::without_wildcard;
 pub use plugin::{Codec, Decoding, FormatError, Plugin};
 pub(crate) use root::is_raw;
 

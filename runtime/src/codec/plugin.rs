@@ -4,8 +4,6 @@ use std::error::Error;
 
 use serde::{Deserializer, Serialize, de::DeserializeSeed};
 
-use super::content_type::ContentType;
-
 /// Why a [`Codec`] failed.
 pub type FormatError = Box<dyn Error + Send + Sync>;
 
@@ -38,7 +36,7 @@ impl Decoding<'_> {
 /// A [`Codec`], with its types erased.
 #[doc(hidden)]
 pub struct Plugin {
-    content_types: &'static [&'static str],
+    pub(super) content_types: &'static [&'static str],
     pub(super) encode: fn(&dyn erased_serde::Serialize, &mut Vec<u8>) -> Result<(), FormatError>,
     decode: fn(&[u8], Decoding<'_>) -> Result<(), FormatError>,
 }
@@ -54,39 +52,19 @@ impl Plugin {
         }
     }
 
-    #[inline]
-    pub(crate) fn find(content_type: &str) -> Option<&'static Self> {
-        if content_type == super::JSON {
-            return None;
-        }
-        let essence = ContentType(content_type).essence();
-        inventory::iter::<Self>()
-            .find(|codec| codec.content_types.iter().any(|own| own.eq_ignore_ascii_case(essence)))
-    }
-
-    pub(crate) fn read<T>(
+    pub(super) fn read<T>(
         &self,
         body: &[u8],
         seed: impl for<'de> DeserializeSeed<'de, Value = T> + Copy,
-    ) -> Result<T, String> {
+    ) -> Result<T, FormatError> {
         let mut value = None;
         let mut read = |from: &mut dyn erased_serde::Deserializer<'_>| {
             value = Some(seed.deserialize(from)?);
             Ok(())
         };
-        (self.decode)(body, Decoding(&mut read)).map_err(|error| error.to_string())?;
+        (self.decode)(body, Decoding(&mut read))?;
         value.ok_or_else(|| "the codec read nothing".into())
     }
-}
-
-/// For a content type with a `*`, the first that fits it and has a codec. JSON comes first.
-pub(crate) fn without_wildcard(content_type: &str) -> &str {
-    let pattern = ContentType(content_type).essence();
-    let Some((start, _)) = pattern.split_once('*') else { return content_type };
-    let end = pattern.rsplit('*').next().unwrap_or_default().trim_start_matches('+');
-    let plugged = inventory::iter::<Plugin>().flat_map(|codec| codec.content_types);
-    let mut known = [&super::JSON, &"text/plain"].into_iter().chain(plugged);
-    known.find(|own| own.starts_with(start) && own.ends_with(end)).map_or(content_type, |own| own)
 }
 
 /// Makes a [`Codec`] available to every app in the program: `register_codec!(Toml)`.

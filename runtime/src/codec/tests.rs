@@ -113,9 +113,7 @@ fn a_codec_that_is_not_compiled_in_names_its_feature() {
     assert!(
         read::<Order>(b"", "application/x-protobuf").unwrap_err().contains("feature `protobuf`")
     );
-    assert!(
-        encode(&1, "application/msgpack").unwrap_err().to_string().contains("feature `msgpack`")
-    );
+    assert!(encode(&1, "application/protobuf").unwrap_err().to_string().contains("`protobuf`"));
 }
 
 #[test]

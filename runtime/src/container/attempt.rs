@@ -78,7 +78,7 @@ impl Worker {
         }
     }
 
-    pub(super) fn is_retryable(&self, error: &HandlerError) -> bool {
+    fn is_retryable(&self, error: &HandlerError) -> bool {
         match error.advice() {
             Advice::None => self.shared.parts.plan.default_retryable,
             advice => advice == Advice::Retry,
@@ -128,17 +128,18 @@ impl Worker {
         self.shared.parts.breaker.as_ref().is_some_and(|breaker| breaker.is_open())
     }
 
-    /// Tells the circuit breaker how a call went. An error that is not retryable says nothing
-    /// about what the handler depends on.
+    /// Tells the circuit breaker how a call went.
     #[inline]
-    pub(super) fn note_result(&mut self, error: Option<&HandlerError>) {
+    pub(super) fn note_result(&mut self, result: Result<&Verdict, &HandlerError>) {
         let Some(breaker) = &self.shared.parts.breaker else { return };
-        match error {
-            None => breaker.note_success(),
-            Some(error) if self.is_retryable(error) || error.is_requeue() => {
-                breaker.note_failure(error, self.probe.is_some())
+        let was_probe = self.probe.is_some();
+        match result {
+            Ok(Verdict::Handled | Verdict::Awaiting(..)) => breaker.note_success(),
+            Ok(Verdict::Requeue) => {
+                breaker.note_failure(&"the handler requeued a message".into(), was_probe)
             }
-            Some(_) => {}
+            Err(error) if !error.blames_the_message() => breaker.note_failure(error, was_probe),
+            Ok(_) | Err(_) => {}
         }
         self.probe = None;
     }
@@ -154,7 +155,7 @@ impl Worker {
         let can_leave = self.can_hand_back();
         tokio::select! {
             biased;
-            () = job.recall.unwrap_or(&shared.stop).cancelled(), if can_leave => false,
+            () = job.recall.filter(|_| can_leave).unwrap_or(&shared.stop).cancelled() => false,
             _ = shared.parts.switch.wanted_other_than(BindingState::Running), if can_leave && is_first => false,
             probe = breaker.admit() => {
                 self.probe = probe;
@@ -169,8 +170,8 @@ impl Worker {
             return true;
         }
         for job in jobs {
-            // Unstarted, one that is due would come straight back.
-            if job.is_due {
+            // Unstarted, these would come straight back.
+            if job.is_due || !self.can_hand_back() {
                 self.finish(job.seq, Verdict::HandBack);
             } else {
                 self.report.unstarted.push(job.seq..job.seq + 1);

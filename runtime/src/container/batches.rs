@@ -3,7 +3,9 @@
 //! A retry has only the messages that failed. A batch that fails whole, and would be recovered, is
 //! halved again and again, so that only the messages to blame are.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::Instant;
 
 use super::{
     Span,
@@ -12,12 +14,20 @@ use super::{
     worker::{Job, Worker, jobs},
 };
 use crate::{
+    config::Recoverer,
     function::{Ack, AckCell, Decision, Failure, Gathered},
     message::Envelope,
 };
 
-/// The messages of one call, and which attempt it is.
-type Group<'a> = (Vec<Job<'a>>, u32);
+/// How long halving goes on once its messages are wanted back. To finish spares the broker repeats.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// The messages of one call.
+struct Group<'a> {
+    jobs: Vec<Job<'a>>,
+    attempt: u32,
+    is_half: bool,
+}
 
 impl Worker {
     pub(super) async fn handle_batch(&mut self, assignments: &[Assignment]) {
@@ -29,23 +39,49 @@ impl Worker {
         if self.is_circuit_open() && !self.await_first_turn(&all).await {
             return;
         }
-        // They are reported together, so that one transaction settles them all.
-        let mut verdicts = Vec::with_capacity(all.len());
-        let mut groups = self.call_batch((all, 1), &mut verdicts).await;
-        while let Some((group, attempt)) = groups.pop() {
-            if self.await_turn(&group[0], false).await {
-                groups.extend(self.call_batch((group, attempt), &mut verdicts).await);
+        let (mut verdicts, mut deadline) = (Vec::with_capacity(all.len()), None);
+        let mut groups =
+            self.call_batch(Group { jobs: all, attempt: 1, is_half: false }, &mut verdicts).await;
+        while let Some(mut group) = groups.pop() {
+            let is_admitted = self.await_turn(&group.jobs[0], false).await;
+            let is_wanted = |job: &Job<'_>| {
+                self.should_hand_back(job) || (!is_admitted && self.shared.is_stopping())
+            };
+            let mut may_finish =
+                || Instant::now() < *deadline.get_or_insert(Instant::now() + GRACE);
+            if group.jobs.iter().any(is_wanted) && !(is_admitted && group.is_half && may_finish()) {
+                let wanted = group.jobs.extract_if(.., |job| is_wanted(job));
+                verdicts.extend(wanted.map(|job| (job.seq, Verdict::HandBack)));
+                groups.extend((!group.jobs.is_empty()).then_some(group));
             } else {
-                verdicts.extend(group.iter().map(|job| (job.seq, Verdict::HandBack)));
+                groups.extend(self.call_batch(group, &mut verdicts).await);
             }
         }
+        if self.shared.is_transactional() {
+            self.keep_together(&mut verdicts);
+        }
         verdicts.into_iter().for_each(|(seq, verdict)| self.finish(seq, verdict));
+    }
+
+    /// A batch's sends are committed with its first input, so one transaction must settle it all.
+    /// If a message is to come again, all do.
+    fn keep_together(&mut self, verdicts: &mut [(u64, Verdict)]) {
+        let requeues = self.shared.parts.plan.recoverer == Recoverer::Requeue;
+        let again = verdicts.iter().find_map(|(_, verdict)| match verdict {
+            Verdict::HandBack | Verdict::Requeue => Some(verdict.clone()),
+            Verdict::Recover(_) if requeues => Some(Verdict::Requeue),
+            _ => None,
+        });
+        if let Some(again) = again {
+            self.drop_all_results();
+            verdicts.iter_mut().for_each(|(_, verdict)| *verdict = again.clone());
+        }
     }
 
     /// Makes one call. Returns the groups that need another, with the first of them last.
     async fn call_batch<'a>(
         &mut self,
-        (group, attempt): Group<'a>,
+        Group { jobs: group, attempt, is_half }: Group<'a>,
         verdicts: &mut Vec<(u64, Verdict)>,
     ) -> Vec<Group<'a>> {
         let gathered = Gathered {
@@ -63,17 +99,23 @@ impl Worker {
             outcomes[place].get_or_insert(Err(Failure::new(error, attempt)));
         }
         let rest: Vec<_> = (0..group.len()).filter(|place| outcomes[*place].is_none()).collect();
-        let own_failures = outcomes.iter().flatten().filter_map(|outcome| outcome.as_ref().err());
         match &result {
-            Ok(_) if !rest.is_empty() => {
-                self.note_result(None);
+            Ok(verdict) if !rest.is_empty() => {
+                self.note_result(Ok(verdict));
                 self.claim(&Cause::Joint(spans(rest.iter().map(|place| group[*place].seq)), 1));
             }
             _ => {
-                let mut all = result.as_ref().err().into_iter().chain(own_failures).peekable();
-                let first = all.peek().copied();
-                let worst = all.find(|failure| self.is_retryable(&failure.error)).or(first);
-                self.note_result(worst.map(|failure| &*failure.error));
+                let own = outcomes.iter().flatten().filter_map(|outcome| outcome.as_ref().err());
+                let mut errors =
+                    result.as_ref().err().into_iter().chain(own).map(|failure| &*failure.error);
+                // One bad message fails each half that it is in, which is no run of failures.
+                match errors
+                    .find(|error| !error.blames_the_message())
+                    .filter(|_| !is_half || group.len() == 1)
+                {
+                    Some(error) => self.note_result(Err(error)),
+                    None => self.probe = None,
+                }
                 self.drop_results();
             }
         }
@@ -85,8 +127,10 @@ impl Worker {
                     && matches!(self.verdict_on(&failure), Some(Verdict::Recover(_))) =>
             {
                 let (first, second) = rest.split_at(rest.len() / 2);
-                let half = |places: &[usize]| {
-                    (places.iter().map(|place| group[*place]).collect(), attempt)
+                let half = |places: &[usize]| Group {
+                    jobs: places.iter().map(|place| group[*place]).collect(),
+                    attempt,
+                    is_half: true,
                 };
                 groups.extend([half(second), half(first)]);
             }
@@ -120,9 +164,7 @@ impl Worker {
         }
         if let Some(failure) = cause {
             self.back_off(&again, &failure).await;
-            let leaving = again.extract_if(.., |job| self.should_hand_back(job));
-            verdicts.extend(leaving.map(|job| (job.seq, Verdict::HandBack)));
-            groups.extend((!again.is_empty()).then_some((again, attempt + 1)));
+            groups.push(Group { jobs: again, attempt: attempt + 1, is_half: false });
         }
         groups
     }

@@ -11,7 +11,7 @@ use tokio::time::{Sleep, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::pump::Pump;
-use crate::binder::Revocation;
+use crate::{binder::Revocation, function::Reason};
 
 #[derive(Default)]
 pub(super) struct Handover {
@@ -111,8 +111,11 @@ impl Pump {
             waiting.into_iter().for_each(|span| self.enqueue(span));
         }
         let is_leaving = |lane| self.handover.is_leaving(lane);
-        if self.ledger.is_at_work_in(is_leaving) {
-            self.shared.parts.scope.feed.as_ref().inspect(|feed| _ = feed.flush());
+        let is_at_work = self.ledger.is_at_work_in(is_leaving);
+        if is_at_work || (self.handover.has_stopped && self.ledger.held() > 0) {
+            self.shared.parts.flush(Reason::Leaving);
+        }
+        if is_at_work {
             return;
         }
         // No poll need come for a gap.

@@ -13,7 +13,9 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{Event, Parts, Shared, pump::Pump};
-use crate::{binder::Source, control::BindingState, link::Link, observe::Metrics};
+use crate::{
+    binder::Source, control::BindingState, function::Reason, link::Link, observe::Metrics,
+};
 
 #[derive(Clone)]
 pub(crate) struct Container {
@@ -86,9 +88,9 @@ impl Container {
         answer.await.unwrap_or_else(|_| self.metrics().received)
     }
 
-    /// Has a function over a stream give up what it holds. Returns whether there is any.
-    pub(crate) fn flush(&self) -> bool {
-        self.parts.scope.feed.as_ref().is_some_and(|feed| feed.flush())
+    /// Has a function over a stream give up what it holds.
+    pub(crate) fn flush(&self) {
+        self.parts.flush(Reason::Leaving);
     }
 
     /// Starts no more messages, and ends for good once the running ones are settled.
@@ -110,13 +112,11 @@ impl Container {
 
 /// Never resolves.
 async fn pass_on_orders(shared: &Shared) {
-    let mut wanted = shared.parts.switch.wanted();
-    while wanted != BindingState::Stopped {
-        shared.send(Event::Orders);
-        wanted = shared.parts.switch.wanted_other_than(wanted).await;
-    }
-    shared.stop();
-    pending().await
+    let pass_on = |wanted| match wanted {
+        BindingState::Stopped => shared.stop(),
+        _ => shared.send(Event::Orders),
+    };
+    shared.parts.switch.watch(pass_on).await
 }
 
 /// Never resolves.

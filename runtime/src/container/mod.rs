@@ -45,7 +45,7 @@ use crate::{
     binder::Source,
     config::InputPlan,
     control::{Desk, Part},
-    function::{Decision, Failure, Function, Layer, Scope},
+    function::{Decision, Failure, Function, Layer, Reason, Scope},
     link::Link,
     message::Envelope,
     observe::{Metrics, Monitor},
@@ -91,7 +91,6 @@ struct Shared {
 }
 
 /// Bounded in number by the window, since each is about open deliveries.
-#[expect(clippy::large_enum_variant, reason = "nearly every event is a report")]
 enum Event {
     Report(task::Report),
     /// A consumer acknowledged while its handler was still running.
@@ -104,6 +103,13 @@ enum Event {
     /// A stop, the switch or the polls have news.
     Orders,
     Abort,
+}
+
+impl Parts {
+    /// Has a function over a stream give up what it holds. Returns whether there is any.
+    fn flush(&self, reason: Reason) -> bool {
+        self.scope.feed.as_ref().is_some_and(|feed| feed.flush(reason))
+    }
 }
 
 impl Shared {

@@ -31,7 +31,7 @@ use super::{
 use crate::{
     binder::{Credit, Delivery, Queue},
     control::BindingState,
-    function::{Decision, Failure, HandlerError},
+    function::{Decision, Failure, HandlerError, Reason},
     message::Envelopes,
     observe::Condition,
     output::{Joined, Outcome, Output, Reply, Resolved, Submitted},
@@ -262,6 +262,8 @@ impl Pump {
     }
 
     pub(super) fn start_over(&mut self) {
+        // Or one window would count its inputs twice.
+        self.shared.parts.flush(Reason::Leaving);
         self.handover.start_over();
         self.transactions = Transactions::default();
         self.ledger.start_over();
@@ -381,7 +383,7 @@ impl Pump {
         let received = self.shared.parts.metrics.lock().received;
         if self.watched.replace(received) == Some(received) {
             let held = self.ledger.held();
-            if self.shared.parts.scope.feed.as_ref().is_some_and(|feed| feed.flush()) {
+            if self.shared.parts.flush(Reason::Full) {
                 return self.stall.set(format_args!(
                     "its function holds {held} messages, which fill the window, so its inputs are \
                      ended early; yield `None` for those that it skips, or raise `prefetch`"

@@ -136,7 +136,7 @@ impl Worker {
                 }
                 let verdict = match self.attempt(&job, 1).await {
                     Ok(Verdict::Handled) => {
-                        self.note_result(None);
+                        self.note_result(Ok(&Verdict::Handled));
                         Verdict::Handled
                     }
                     first => self.persist(&job, first).await,
@@ -160,7 +160,7 @@ impl Worker {
     ) -> Verdict {
         let mut attempt = 1;
         loop {
-            self.note_result(result.as_ref().err());
+            self.note_result(result.as_ref());
             let result_now = result.map_err(|error| Failure::new(error, attempt));
             let failure =
                 match result_now.or_else(|failure| self.verdict_on(&failure).ok_or(failure)) {
@@ -202,6 +202,13 @@ impl Worker {
         for _ in 0..self.outbox.commit() {
             cause.clone().append_to(&mut self.causes);
         }
+    }
+
+    /// Drops all that the task has sent. Requires that none of it has been reported.
+    pub(super) fn drop_all_results(&mut self) {
+        self.outbox.take();
+        self.causes.clear();
+        self.report.joined.clear();
     }
 
     pub(super) fn drop_results(&mut self) {

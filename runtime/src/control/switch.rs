@@ -100,6 +100,15 @@ impl Part {
         board.wait_for(|board| board.wanted != state).await.map_or(state, |board| board.wanted)
     }
 
+    /// Tells the wanted state now, and for ever after each order, even one that undoes the last.
+    pub(crate) async fn watch(&self, tell: impl Fn(BindingState)) {
+        let mut board = self.switch.board.subscribe();
+        tell(self.wanted());
+        while board.changed().await.is_ok() {
+            tell(self.wanted());
+        }
+    }
+
     pub(crate) fn report(&self, state: BindingState) {
         let change =
             |board: &mut Board| std::mem::replace(&mut board.actual[self.index], state) != state;

@@ -6,13 +6,13 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Seq
 
 use super::{Step, java};
 use crate::{
-    codec::Plugin,
+    codec::Choice,
     message::{CONTENT_TYPE, Envelope, HeaderValue as Value},
 };
 
 pub(super) fn pick(message: &Envelope, path: &[Step], is_raw: bool) -> Result<Value, String> {
     let Some(body) = &message.payload else { return Ok(Value::Null) };
-    if let Some(codec) = message.headers.get_str(CONTENT_TYPE).and_then(Plugin::find)
+    if let Some(codec) = message.headers.get_str(CONTENT_TYPE).and_then(Choice::of)
         && !(is_raw && path.is_empty())
     {
         return codec.read(body, Path(path));

@@ -71,6 +71,11 @@ impl HandlerError {
         Self(Box::new((advice, error.into())))
     }
 
+    /// It says nothing about what the handler depends on.
+    pub(crate) fn blames_the_message(&self) -> bool {
+        self.is_reject() || self.is_discard()
+    }
+
     pub(crate) fn advice(&self) -> Advice {
         self.0.0
     }

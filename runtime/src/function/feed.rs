@@ -9,12 +9,16 @@ use std::{
     ops::Range,
     sync::Arc,
     task::{Context, Poll, Waker},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout_at},
+};
 
-use super::Failure;
+use super::{Failure, HandlerError};
 
 /// Takes inputs back, by its container's own numbers: handled, or with a failure.
 pub(crate) type Lender = Arc<dyn Fn(Range<u64>, Option<Failure>) + Send + Sync>;
@@ -33,20 +37,19 @@ pub(crate) struct State {
     /// Of each input that is not settled.
     origins: VecDeque<(Lender, Range<u64>)>,
     pub(crate) taken: u64,
-    pub(crate) covered: u64,
+    covered: u64,
+    /// Those that were covered when the stream last had to wait.
+    checked: u64,
     settled: u64,
     /// Since the last item.
     dropped: Vec<u64>,
-    /// Before the last item that followed any drop.
-    last_dropped: Vec<u64>,
     /// Covered, but for an earlier input that is still held.
     early: BTreeSet<u64>,
     failures: BTreeMap<u64, Failure>,
     /// Counts the function's calls.
     call: u64,
     phase: Phase,
-    /// The inputs are to end once this many are taken, unless all of them are covered.
-    flush_at: Option<u64>,
+    flush: Option<Flush>,
     pub(crate) is_closing: bool,
     reader: Option<Waker>,
 }
@@ -62,29 +65,36 @@ enum Phase {
     Ended,
 }
 
-impl State {
-    /// Whether the call has nothing more to give, although its stream may go on.
-    pub(crate) fn is_spent(&self) -> bool {
-        self.covered == self.taken && (self.phase == Phase::Ended || self.is_closing)
-    }
+/// Why the function must give up what it holds.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reason {
+    /// A container is stopping, or is losing partitions or its connection.
+    Leaving,
+    /// They fill a container's window, and would do so again if they were requeued.
+    Full,
+}
 
+struct Flush {
+    /// The inputs end once this many are taken, unless all of them are covered by then.
+    at: u64,
+    reason: Reason,
+    /// When the stream is dropped, if it has not ended.
+    deadline: Instant,
+}
+
+impl State {
     pub(crate) fn has_queued(&self) -> bool {
         !self.queue.is_empty()
     }
 
-    pub(crate) fn has_dropped(&self) -> bool {
-        !self.dropped.is_empty()
-    }
-
     pub(crate) fn is_flushing(&self) -> bool {
-        self.flush_at.is_some()
+        self.flush.is_some()
     }
 
     /// Whether nothing will happen until there is more input.
     pub(crate) fn is_at_rest(&self) -> bool {
-        let waits = self.phase == Phase::BetweenCalls
-            || (self.phase == Phase::Hungry && self.flush_at.is_none());
-        waits && self.queue.is_empty() && self.settled == self.covered
+        let waits = matches!(self.phase, Phase::BetweenCalls | Phase::Hungry);
+        waits && self.flush.is_none() && self.queue.is_empty() && self.settled == self.covered
     }
 
     fn wake_reader(&mut self) {
@@ -93,11 +103,49 @@ impl State {
         }
         self.reader.take().inspect(|reader| reader.wake_by_ref());
     }
+
+    /// The first failure of an input stands.
+    fn fail(&mut self, numbers: Range<u64>, failure: &Failure) {
+        for number in numbers.start.max(self.settled)..numbers.end {
+            self.failures.entry(number).or_insert_with(|| failure.clone());
+        }
+    }
+
+    /// Fails each input that is taken and not covered, whether or not it is still held.
+    fn give_up(&mut self, failure: &Failure) {
+        for number in self.covered..self.taken {
+            if !self.early.remove(&number) {
+                self.fail(number..number + 1, failure);
+            }
+        }
+        self.dropped.clear();
+        self.covered = self.taken;
+    }
 }
 
 impl Feed {
     pub(crate) fn read<T>(&self, look: impl FnOnce(&State) -> T) -> T {
         look(&self.state.lock())
+    }
+
+    /// Resolves when the call is to be dropped, although its stream may go on. Cancel safe.
+    pub(crate) async fn spent(&self) {
+        let deadline = |state: &State| state.flush.as_ref().map(|flush| flush.deadline);
+        let is_spent = |state: &State| {
+            state.is_closing || (state.phase == Phase::Ended && state.covered == state.taken)
+        };
+        while !self.read(is_spent) {
+            let known = self.read(deadline);
+            let news = self.until(|state| is_spent(state) || deadline(state) != known);
+            match known {
+                Some(known) => {
+                    if timeout_at(known, news).await.is_err() {
+                        return;
+                    }
+                }
+                None => news.await,
+            }
+        }
     }
 
     /// Cancel safe.
@@ -132,16 +180,19 @@ impl Feed {
     }
 
     /// Has the function give up what it has been lent so far. Returns whether it has any.
-    pub(crate) fn flush(&self) -> bool {
+    pub(crate) fn flush(&self, reason: Reason) -> bool {
         self.change(|state| {
-            let lent = state.taken + state.queue.len() as u64;
-            let holds =
-                state.has_queued() || (state.covered < lent && state.phase != Phase::BetweenCalls);
-            if holds {
-                state.flush_at.get_or_insert(lent);
+            let at = state.taken + state.queue.len() as u64;
+            // A full window may be waiting for its timer, and RabbitMQ waits for half an hour.
+            let patience = Duration::from_secs(if reason == Reason::Full { 600 } else { 10 });
+            let deadline = Instant::now() + patience;
+            if state.covered < at
+                && state.flush.as_ref().is_none_or(|flush| deadline < flush.deadline)
+            {
+                state.flush = Some(Flush { at, reason, deadline });
                 state.wake_reader();
             }
-            holds
+            state.covered < at
         })
     }
 
@@ -162,12 +213,15 @@ impl Feed {
         if call != state.call || state.phase == Phase::Ended {
             return Poll::Ready(None);
         }
-        let is_flushed = state.flush_at.take_if(|at| state.taken >= *at).is_some();
-        if (is_flushed && state.covered < state.taken) || (state.is_closing && !state.has_queued())
-        {
+        let is_flushed = state.flush.as_ref().is_some_and(|flush| state.taken >= flush.at);
+        if (is_flushed && state.covered < state.taken) || state.is_closing {
             state.phase = Phase::Ended;
             self.changed.notify_waiters();
             return Poll::Ready(None);
+        }
+        if is_flushed {
+            state.flush = None;
+            self.changed.notify_waiters();
         }
         let Some(value) = state.queue.pop_front() else {
             state.reader = Some(task.waker().clone());
@@ -185,72 +239,72 @@ impl Feed {
 
     pub(super) fn let_go(&self, number: u64) {
         let mut state = self.state.lock();
-        state.dropped.push(number);
-        if state.phase == Phase::BetweenCalls {
-            self.changed.notify_waiters();
+        // One that outlives its call has been given up.
+        if number >= state.covered {
+            state.dropped.push(number);
         }
     }
 
-    /// The first failure of an input stands.
     pub(crate) fn fail(&self, numbers: Range<u64>, failure: &Failure) {
-        let state = &mut *self.state.lock();
-        for number in numbers.start.max(state.settled)..numbers.end {
-            state.failures.entry(number).or_insert_with(|| failure.clone());
-        }
+        self.state.lock().fail(numbers, failure);
     }
 
-    /// The function has yielded an item. An error fails the inputs that it has dropped since the
-    /// last, or if there are none, those that it dropped before. Returns whether any input failed.
-    pub(crate) fn cover(&self, error: Option<&Failure>) -> bool {
+    /// The function has yielded an item. Returns the inputs that it may be about.
+    pub(crate) fn cover(&self) -> Range<u64> {
         let state = &mut *self.state.lock();
-        if !state.dropped.is_empty() {
-            std::mem::swap(&mut state.dropped, &mut state.last_dropped);
-            state.dropped.clear();
-            for number in &state.last_dropped {
-                if *number == state.covered {
-                    state.covered += 1;
-                } else {
-                    state.early.insert(*number);
-                }
-            }
-            while state.early.first() == Some(&state.covered) {
-                state.early.pop_first();
+        // With no drop of its own, it may have waited its turn behind the items before it.
+        let first = if state.dropped.is_empty() { state.checked } else { state.covered };
+        for number in state.dropped.drain(..) {
+            if number == state.covered {
                 state.covered += 1;
+            } else {
+                state.early.insert(number);
             }
         }
-        let Some(failure) = error else { return false };
-        state.last_dropped.retain(|number| *number >= state.settled);
-        for number in &state.last_dropped {
-            state.failures.entry(*number).or_insert_with(|| failure.clone());
+        while state.early.first() == Some(&state.covered) {
+            state.early.pop_first();
+            state.covered += 1;
         }
-        !state.last_dropped.is_empty()
+        first..state.taken
+    }
+
+    /// The stream has to wait. Returns how many inputs are covered, if that is news.
+    pub(crate) fn check(&self) -> Option<u64> {
+        let state = &mut *self.state.lock();
+        (std::mem::replace(&mut state.checked, state.covered) < state.covered)
+            .then_some(state.covered)
     }
 
     pub(crate) fn begin_call(&self) {
-        let state = &mut *self.state.lock();
-        state.flush_at.take_if(|at| *at <= state.taken);
-        state.phase = Phase::Working;
+        self.state.lock().phase = Phase::Working;
     }
 
-    /// The call's stream is gone. Returns whether it had been told that its inputs had ended.
-    pub(crate) fn end_call(&self, error: Option<&Failure>) -> bool {
-        self.cover(error);
+    /// The call's stream is gone, perhaps with an error.
+    pub(crate) fn end_call(&self, error: Option<&Failure>) {
         self.change(|state| {
+            let reason = state.flush.as_ref().map(|flush| flush.reason);
+            let why = "the function's stream yielded no item after it";
+            let unanswered = match reason {
+                Some(Reason::Full) => {
+                    HandlerError::reject(format!("{why}, and the window was full"))
+                }
+                _ => HandlerError::requeue(why),
+            };
+            state.give_up(error.unwrap_or(&Failure::new(unanswered, 1)));
+            state.flush.take_if(|flush| flush.at <= state.taken);
             state.call += 1;
             state.wake_reader();
-            std::mem::take(&mut state.phase) == Phase::Ended
-        })
+            state.phase = Phase::BetweenCalls;
+        });
     }
 
-    /// Fails what is queued, for a function that takes nothing.
-    pub(crate) fn give_up_queued(&self, failure: &Failure) {
-        let numbers = self.change(|state| {
-            let numbers = state.taken..state.taken + state.queue.drain(..).len() as u64;
-            (state.taken, state.flush_at) = (numbers.end, None);
-            state.dropped.extend(numbers.clone());
-            numbers
+    /// Requeues what is queued, for a function that takes nothing.
+    pub(crate) fn give_up_queued(&self) {
+        self.change(|state| {
+            state.taken += state.queue.drain(..).len() as u64;
+            state.give_up(&Failure::new(HandlerError::requeue("the function took no input"), 0));
+            state.flush = None;
         });
-        self.fail(numbers, failure);
     }
 
     /// Returns the inputs below `end` to their containers. Requires that they are covered.

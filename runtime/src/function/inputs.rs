@@ -22,11 +22,12 @@ use crate::output::Outbox;
 /// The function returns a stream too. An input is acknowledged once
 ///
 /// 1. its [`Held`], and that of each earlier input, has been dropped,
-/// 2. after that the function's stream has yielded an item (`None` will do), or has ended, and
+/// 2. after that the function's stream has yielded an item (`None` will do), and
 /// 3. the broker has confirmed all that the stream yielded until it next had to wait.
 ///
 /// The inputs end when unacknowledged ones are in the way: at a stop, at a rebalance, or if they
-/// fill the binding's window. The function is called anew for the next message.
+/// fill the binding's window. Those that still get no item go back to the broker, and the function
+/// is called anew for the next message.
 ///
 /// ```
 /// use streambind::prelude::*;

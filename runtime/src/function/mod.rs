@@ -27,7 +27,7 @@ pub use context::{Context, FromContext, Needs, State};
 pub(crate) use context::{Owned, Received, Scope, States};
 pub use error::HandlerError;
 pub(crate) use error::{Advice, Failure};
-pub(crate) use feed::{Feed, Lender};
+pub(crate) use feed::{Feed, Lender, Reason};
 use futures_util::{Stream, stream};
 pub use handler::{Handler, IntoFunction, Supplier};
 pub use inputs::{Held, Inputs};

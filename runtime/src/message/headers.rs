@@ -10,10 +10,12 @@ use super::{HeaderValue, propagation::is_of_hop};
 
 pub(crate) const CONTENT_TYPE: &str = "contentType";
 
-static COMMON_TYPES: [HeaderValue; 3] = [
+static COMMON_TYPES: [HeaderValue; 5] = [
     HeaderValue::Text(Cow::Borrowed("application/json")),
     HeaderValue::Text(Cow::Borrowed("text/plain")),
     HeaderValue::Text(Cow::Borrowed("application/octet-stream")),
+    HeaderValue::Text(Cow::Borrowed("application/msgpack")),
+    HeaderValue::Text(Cow::Borrowed("application/x-protobuf")),
 ];
 
 /// A message's headers. Names are case-sensitive. Clones share their storage until one changes.

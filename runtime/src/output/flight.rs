@@ -2,7 +2,7 @@ use std::{cell::RefCell, future::poll_fn, ops::Range, task::Poll};
 
 use tokio::sync::mpsc;
 
-use super::{Outbox, Output, Reply, Resolved, Share, StreamBridge, Submitted};
+use super::{Output, Reply, Resolved, Submitted};
 use crate::message::Envelopes;
 
 type Channel = (Reply, mpsc::UnboundedReceiver<Resolved>);
@@ -55,18 +55,6 @@ impl<'a> Flight<'a> {
             self.submitted += count as u64;
         }
         submitted
-    }
-
-    /// Submits what `outbox` has, by the ways that the caller of `bridge` takes.
-    pub(crate) fn submit_all(&mut self, outbox: &mut Outbox, bridge: &StreamBridge) {
-        for Share { output, messages, .. } in outbox.take() {
-            self.submit(bridge.route(&output), messages, || true);
-        }
-    }
-
-    /// The number that the next message will get.
-    pub(crate) fn submitted(&self) -> u64 {
-        self.submitted
     }
 
     pub(crate) fn unresolved(&self) -> usize {

@@ -47,6 +47,14 @@ impl Call {
         CALL.sync_scope(call, code)
     }
 
+    /// The same for a future.
+    pub(crate) fn during<F: Future>(
+        call: Option<Self>,
+        work: F,
+    ) -> impl Future<Output = F::Output> {
+        CALL.scope(call, work)
+    }
+
     /// What it sent. What a call that timed out sends later is dropped.
     pub(crate) fn end(self) -> Vec<Joined> {
         std::mem::take(&mut self.0.joined.lock())

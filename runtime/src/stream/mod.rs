@@ -2,7 +2,7 @@
 
 mod sent;
 
-use std::{future::poll_fn, sync::Arc, task::Poll, time::Duration};
+use std::{future::poll_fn, iter::repeat_n, ops::Range, sync::Arc, task::Poll, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
@@ -36,7 +36,8 @@ impl StreamFunction {
     /// Runs until the feed is closed, and what the function has sent is confirmed.
     pub(crate) async fn run(self) {
         let (feed, bridge) = (&*self.feed, &self.scope.bridge);
-        let mut sent = Sent::new(feed, self.outputs.first().map(|first| bridge.route(first)));
+        let mut sent =
+            Sent::new(&self.scope, feed, self.outputs.first().map(|first| bridge.route(first)));
         let mut outbox = Outbox::new(&self.outputs, Some(bridge));
         while !feed.read(|feed| feed.is_closing) {
             let before = feed.read(|feed| feed.taken);
@@ -44,45 +45,36 @@ impl StreamFunction {
             let failure =
                 self.call(&mut sent, &mut outbox).await.map(|error| Failure::new(error, 1));
             let took_any = feed.read(|feed| feed.taken > before);
-            let was_ended = feed.end_call(failure.as_ref().filter(|_| took_any));
+            feed.end_call(failure.as_ref());
             sent.checkpoint();
             match failure {
-                Some(Failure { error, .. }) if !took_any => self.rest(&mut sent, &error).await,
-                None if !took_any && !was_ended => {
+                Some(Failure { error, .. }) if took_any => {
+                    tracing::error!("{}: {error:#}", self.scope.binding)
+                }
+                Some(Failure { error, .. }) => self.rest(&mut sent, &error).await,
+                None if took_any => {}
+                None => {
                     self.rest(&mut sent, &"its stream ended before it took an input".into()).await
                 }
-                Some(Failure { error, .. }) => tracing::error!("{}: {error:#}", self.scope.binding),
-                None => {}
             }
-            loop {
-                sent.during(
-                    feed.until(|feed| feed.has_queued() || feed.has_dropped() || feed.is_closing),
-                )
-                .await;
-                feed.cover(None);
-                sent.checkpoint();
-                if feed.read(|feed| feed.has_queued() || feed.is_closing) {
-                    break;
-                }
-            }
+            sent.during(feed.until(|feed| feed.has_queued() || feed.is_closing)).await;
         }
         sent.finish().await;
     }
 
     /// One call, from its start until its stream is dropped. Returns the error that ended it.
     async fn call(&self, sent: &mut Sent<'_>, outbox: &mut Outbox) -> Option<HandlerError> {
-        let spent = || self.feed.until(|feed| feed.is_spent());
         let call = (self.supply)(&Context { scope: &self.scope, received: None });
-        let mut items = match sent.during(unless(call, spent())).await? {
+        let mut items = match sent.during(unless(call, self.feed.spent())).await? {
             Ok(items) => items,
             Err(error) => return Some(error),
         };
         self.condition.clear();
-        let mut is_in_burst = false;
+        let (mut sources, mut is_in_burst) = (Vec::new(), false);
         loop {
-            let burst = self.fill(&mut *items, outbox, &mut is_in_burst);
-            let end = sent.during(unless(burst, spent())).await?;
-            sent.submit(outbox, &self.scope.bridge).await;
+            let burst = self.fill(&mut *items, outbox, &mut sources, &mut is_in_burst);
+            let end = sent.during(unless(burst, self.feed.spent())).await?;
+            sent.submit(outbox, &std::mem::take(&mut sources)).await;
             match end {
                 Break::More => make_way().await,
                 Break::Waiting => sent.checkpoint(),
@@ -92,27 +84,24 @@ impl StreamFunction {
     }
 
     /// Waits for an item, and takes with it those that are ready. Pending only between bursts.
+    /// For each message, `sources` gets the inputs that it may have come from.
     async fn fill(
         &self,
         items: &mut dyn Items,
         outbox: &mut Outbox,
+        sources: &mut Vec<Range<u64>>,
         is_in_burst: &mut bool,
     ) -> Break {
         poll_fn(|cx| {
             let start = Instant::now();
             for taken in 1usize.. {
                 match items.poll_item(cx, outbox) {
-                    Ok(Poll::Ready(Some(Ok(())))) => _ = (outbox.commit(), self.feed.cover(None)),
+                    Ok(Poll::Ready(Some(Ok(())))) => {
+                        sources.extend(repeat_n(self.feed.cover(), outbox.commit()))
+                    }
                     Ok(Poll::Ready(Some(Err(error)))) => {
                         outbox.roll_back();
-                        let failure = Failure::new(error, 1);
-                        if !self.feed.cover(Some(&failure)) {
-                            tracing::error!(
-                                "{}: an item was not sent: {:#}",
-                                self.scope.binding,
-                                failure.error
-                            );
-                        }
+                        fail(&self.scope, &self.feed, self.feed.cover(), &Failure::new(error, 1));
                     }
                     Ok(Poll::Ready(None)) => return Poll::Ready(Break::End(None)),
                     Ok(Poll::Pending) if std::mem::take(is_in_burst) => {
@@ -143,9 +132,18 @@ impl StreamFunction {
             .set(format_args!("the function failed, and will be called again: {error:#}"));
         let is_needed = self.feed.until(|feed| feed.is_flushing() || feed.is_closing);
         if sent.during(unless(sleep(RETRY), is_needed)).await.is_none() {
-            self.feed.give_up_queued(&Failure::new(HandlerError::requeue(error.to_string()), 0));
+            self.feed.give_up_queued();
+            sent.checkpoint();
         }
     }
+}
+
+/// For an item that was not sent, and the inputs that it may have come from.
+fn fail(scope: &Scope, feed: &Feed, inputs: Range<u64>, failure: &Failure) {
+    if inputs.is_empty() {
+        tracing::error!("{}: an item was not sent: {:#}", scope.binding, failure.error);
+    }
+    feed.fail(inputs, failure);
 }
 
 /// The result of `work`, unless that has to wait when `end` resolves.

@@ -1,36 +1,42 @@
 use std::{collections::VecDeque, future::pending, ops::Range, pin::pin};
 
+use super::fail;
 use crate::{
-    function::{Failure, Feed, HandlerError},
-    output::{Flight, Outbox, Outcome, Output, Resolved, StreamBridge},
+    function::{Failure, Feed, HandlerError, Scope},
+    output::{Flight, Outbox, Outcome, Output, Resolved, Share},
 };
 
 /// A stream's unconfirmed outputs, and the inputs that wait for them.
 pub(super) struct Sent<'a> {
+    scope: &'a Scope,
     feed: &'a Feed,
     /// `None` for a consumer.
     flight: Option<Flight<'a>>,
-    /// The numbers of some outputs, and of the inputs that they may have come from.
-    sources: VecDeque<(Range<u64>, Range<u64>)>,
+    /// For each output from the number `first` on, the inputs that it may have come from.
+    sources: VecDeque<Range<u64>>,
+    first: u64,
     /// Once this many outputs are decided, that many inputs can be settled.
     checkpoints: VecDeque<(u64, u64)>,
-    /// The inputs of the last checkpoint.
-    checked: u64,
 }
 
 impl<'a> Sent<'a> {
-    pub(super) fn new(feed: &'a Feed, output: Option<&'a Output>) -> Self {
+    pub(super) fn new(scope: &'a Scope, feed: &'a Feed, output: Option<&'a Output>) -> Self {
         let (sources, checkpoints) = Default::default();
-        Self { feed, flight: output.map(Flight::new), sources, checkpoints, checked: 0 }
+        Self { scope, feed, flight: output.map(Flight::new), sources, first: 0, checkpoints }
     }
 
-    /// Submits the outbox, and waits until there is room for more.
-    pub(super) async fn submit(&mut self, outbox: &mut Outbox, bridge: &StreamBridge) {
-        let Some(flight) = self.flight.as_mut().filter(|_| outbox.committed() > 0) else { return };
-        let first = flight.submitted();
-        flight.submit_all(outbox, bridge);
-        let inputs = self.checked..self.feed.read(|feed| feed.taken);
-        self.sources.push_back((first..flight.submitted(), inputs));
+    /// Submits the outbox, whose messages came from `sources`, and waits until there is room for more.
+    pub(super) async fn submit(&mut self, outbox: &mut Outbox, sources: &[Range<u64>]) {
+        let Some(flight) = &mut self.flight else { return };
+        for Share { output, messages, places } in outbox.take() {
+            match places {
+                Some(places) => {
+                    self.sources.extend(places.iter().map(|place| sources[*place].clone()))
+                }
+                None => self.sources.extend(sources.iter().cloned()),
+            }
+            flight.submit(self.scope.bridge.route(&output), messages, || true);
+        }
         self.settle();
         while self.flight.as_ref().is_some_and(Flight::is_saturated) {
             self.take_outcome().await;
@@ -39,10 +45,8 @@ impl<'a> Sent<'a> {
 
     /// The inputs that are covered now wait only for what has been submitted.
     pub(super) fn checkpoint(&mut self) {
-        let covered = self.feed.read(|feed| feed.covered);
-        if std::mem::replace(&mut self.checked, covered) < covered {
-            self.checkpoints
-                .push_back((self.flight.as_ref().map_or(0, Flight::submitted), covered));
+        if let Some(covered) = self.feed.check() {
+            self.checkpoints.push_back((self.first + self.sources.len() as u64, covered));
             self.settle();
         }
     }
@@ -76,17 +80,21 @@ impl<'a> Sent<'a> {
             Outcome::Refused(error) => Failure::of_output(&error),
             Outcome::Abandoned { cause, .. } => Failure::new(HandlerError::requeue(cause), 1),
         };
-        let source = self.sources.iter().find(|(outputs, _)| outputs.contains(&tokens.start));
-        match source.filter(|(_, inputs)| !inputs.is_empty()) {
-            Some((_, inputs)) => self.feed.fail(inputs.clone(), &failure),
-            None => tracing::error!("an item of a stream was not sent: {:#}", failure.error),
+        for token in tokens {
+            fail(
+                self.scope,
+                self.feed,
+                self.sources[(token - self.first) as usize].clone(),
+                &failure,
+            );
         }
         self.settle();
     }
 
     fn settle(&mut self) {
-        let decided = self.flight.as_ref().and_then(Flight::oldest_unresolved).unwrap_or(u64::MAX);
-        while self.sources.pop_front_if(|(outputs, _)| outputs.end <= decided).is_some() {}
+        let oldest = self.flight.as_ref().and_then(Flight::oldest_unresolved);
+        let decided = oldest.unwrap_or(self.first + self.sources.len() as u64);
+        self.sources.drain(..(decided - std::mem::replace(&mut self.first, decided)) as usize);
         while let Some((_, inputs)) =
             self.checkpoints.pop_front_if(|(outputs, _)| *outputs <= decided)
         {

@@ -18,7 +18,7 @@ use crate::{
     control::{BindingState, Part},
     function::{Context, HandlerError, Items, Scope, Supply},
     observe::{Condition, Monitor},
-    output::{Flight, Outbox, Outcome, Output, Resolved, is_overdue, make_way},
+    output::{Flight, Outbox, Outcome, Output, Resolved, Share, is_overdue, make_way},
 };
 
 /// A stream that yields this many errors in a row is slowed to one item each `fixed-delay`.
@@ -225,7 +225,9 @@ impl Run<'_> {
     /// Submits the outbox, waits until there is room for more, and says how many messages went.
     async fn flush(&mut self) -> usize {
         let count = self.outbox.committed();
-        self.flight.submit_all(&mut self.outbox, &self.supplier.scope.bridge);
+        for Share { output, messages, .. } in self.outbox.take() {
+            self.flight.submit(self.supplier.scope.bridge.route(&output), messages, || true);
+        }
         while let Some(resolved) = self.flight.try_next() {
             self.note(resolved);
         }

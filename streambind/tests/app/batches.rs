@@ -182,3 +182,24 @@ async fn batch_mode_and_the_parameter_must_agree() {
         &["can only be true", "above the limit of 8192"],
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn halving_opens_no_circuit_and_does_not_outlast_a_stop() {
+    #[consumer(name = "f")]
+    async fn slow(batch: Batch<u32>) -> Result<(), &'static str> {
+        advance(500).await;
+        if batch.payloads().any(|number| *number == 0) { Err("zero") } else { Ok(()) }
+    }
+    let rig = Rig::default();
+    let (app, _) = start(&rig, slow, "circuit-breaker.enabled: true").await;
+    send(&app, 0..100).await;
+    advance(15_000).await;
+    assert_eq!((rig.stats("in.g"), rig.numbers("in.g.dlq")), ((0, 0), vec![0]));
+    app.shutdown().await.unwrap();
+
+    let (app, _) = start(&rig, slow, "max-attempts: 1").await;
+    send(&app, [0; 100]).await;
+    advance(1000).await;
+    app.shutdown().await.unwrap();
+    assert_eq!(rig.stats("in.g").0 + rig.stats("in.g.dlq").0, 101);
+}

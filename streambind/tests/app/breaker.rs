@@ -71,3 +71,17 @@ async fn rejections_do_not_open_it_and_a_run_of_poison_does_not_keep_it_open() {
     run_out().await;
     assert_eq!((rig.stats("in.g.dlq").0, rig.numbers("out.g")), (30, vec![1]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn it_opens_without_retries_too_and_a_stop_keeps_a_message_that_is_acknowledged_already() {
+    let rig = Rig::default();
+    let (app, calls) =
+        start(&rig, "default-retryable: false, ack-mode: none, circuit-breaker.wait: 1h").await;
+    send(&app, 0..400).await;
+    advance(1000).await;
+    app.shutdown().await.unwrap();
+    assert_eq!(
+        (calls.len(), rig.numbers("in.g.dlq"), rig.stats("in.g")),
+        (5, Vec::from_iter(0..6), (394, 0))
+    );
+}

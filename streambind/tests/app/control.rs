@@ -110,3 +110,23 @@ async fn what_a_paused_binding_leaves_in_memory_fails_the_shutdown_at_once() {
         "{error}"
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_resume_that_follows_a_pause_at_once_is_never_missed() {
+    #[supplier]
+    fn zeros() -> impl Stream<Item = u32> {
+        futures_util::stream::repeat(0)
+    }
+    #[consumer(name = "f")]
+    fn ignore(_: u32) {}
+    let yaml = "streambind: { default-binder: memory, bindings: { zeros-out-0.destination: a, f-in-0.destination: a } }";
+    let app =
+        App::builder().config_yaml(yaml).function(zeros).function(ignore).start().await.unwrap();
+    let bindings = app.bindings();
+    for _ in 0..300 {
+        bindings.pause("f-in-0").await.unwrap();
+        let resumed =
+            tokio::time::timeout(std::time::Duration::from_secs(60), bindings.resume("f-in-0"));
+        assert_eq!((resumed.await, state(&bindings, "f-in-0")), (Ok(Ok(())), Running));
+    }
+}

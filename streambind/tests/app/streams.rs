@@ -1,6 +1,6 @@
 use std::{collections::HashMap, future::ready};
 
-use futures_util::stream;
+use futures_util::stream::{self, BoxStream};
 use streambind::{binder::ErrorKind, prelude::*, testing::TestApp};
 
 use crate::support::*;
@@ -67,27 +67,108 @@ async fn an_input_that_is_still_held_waits_though_later_ones_have_had_their_outp
     assert_eq!(rig.numbers("out.g"), [14, 12]);
 }
 
+async fn work(number: &u32) -> Result<u32, String> {
+    advance(u64::from(*number)).await;
+    if *number == 13 { Err("unlucky".into()) } else { Ok(*number) }
+}
+
 #[tokio::test(start_paused = true)]
-async fn an_error_fails_its_own_input_when_work_finishes_out_of_order() {
-    async fn work(number: Held<u32>) -> Result<u32, String> {
-        advance(u64::from(*number)).await;
-        if *number == 13 { Err("unlucky".into()) } else { Ok(*number) }
-    }
+async fn an_error_fails_its_own_input_however_work_overlaps() {
     #[function(name = "f")]
-    fn unordered(numbers: Inputs<u32>) -> impl Stream<Item = Result<u32, String>> {
-        numbers.map(work).buffer_unordered(4)
+    fn shaped(
+        numbers: Inputs<u32>,
+        State(shape): State<u8>,
+    ) -> BoxStream<'static, Result<u32, String>> {
+        let own = async |number: Held<u32>| work(&number).await;
+        let keeping = async |(mut numbers, _last): (Inputs<u32>, Option<Held<u32>>)| {
+            let number = numbers.next().await?;
+            Some((work(&number).await, (numbers, Some(number))))
+        };
+        match shape {
+            0 => numbers.then(own).boxed(),
+            1 => numbers.map(own).buffered(4).boxed(),
+            2 => numbers.map(own).buffer_unordered(4).boxed(),
+            _ => stream::unfold((numbers, None), keeping).boxed(),
+        }
     }
+    for (shape, sent) in (0..4u8)
+        .flat_map(|shape| [[50, 13, 5], [20, 100, 13], [13, 1, 2]].map(|sent| (shape, sent)))
+    {
+        let rig = Rig::default();
+        let app =
+            rig.builder(shaped, "default.consumer.prefetch: 9").state(shape).start().await.unwrap();
+        send(&app, sent).await;
+        advance(10_000).await;
+        let _ = app.shutdown().await;
+        let mut failed = rig.numbers("in.g.dlq");
+        failed.retain(|number| shape == 0 || *number == 13);
+        assert_eq!((rig.stats("out.g").0, failed), (2, vec![13]), "{shape} {sent:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_output_fails_only_the_input_that_it_came_from() {
     #[function(name = "f")]
-    fn ordered(numbers: Inputs<u32>) -> impl Stream<Item = Result<u32, String>> {
-        numbers.map(work).buffered(4)
+    fn each(numbers: Inputs<u32>) -> impl Stream<Item = u32> {
+        numbers.map(Held::into_inner)
     }
-    let rigs = [Rig::default(), Rig::default()];
-    for app in [rigs[0].start(unordered, "").await, rigs[1].start(ordered, "").await] {
-        send(&app, [50, 13, 5]).await;
-        run_out().await;
+    let rig = Rig::default();
+    let app = rig.start(each, "").await;
+    let errors = (0..=2000).map(|number| (number == 2000).then_some(ErrorKind::Refused));
+    rig.faults.with(|script| script.send_errors.extend(errors));
+    send(&app, 0..3000).await;
+    run_out().await;
+    assert_eq!((rig.stats("out.g").0, rig.numbers("in.g.dlq")), (2999, vec![2000]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_stream_leaves_unanswered_at_its_end_comes_again() {
+    #[function(name = "f")]
+    fn one_of_four(numbers: Inputs<u32>) -> impl Stream<Item = Result<u32, String>> {
+        numbers.map(async |number| work(&number).await).buffer_unordered(4).take(1)
     }
-    assert_eq!((rigs[0].numbers("out.g"), rigs[0].numbers("in.g.dlq")), (vec![5, 50], vec![13]));
-    assert!(rigs[1].numbers("out.g") == [50, 5] && rigs[1].numbers("in.g.dlq").contains(&13));
+    let rig = Rig::default();
+    let app = rig.start(one_of_four, "default.consumer.prefetch: 9").await;
+    send(&app, [10, 20, 30, 40]).await;
+    run_out().await;
+    let mut sent = rig.numbers("out.g");
+    sent.sort_unstable();
+    assert_eq!((sent, rig.stats("in.g")), (vec![10, 20, 30, 40], (0, 0)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_window_that_sends_nothing_at_a_stop_is_handed_back_whether_or_not_its_stream_ends() {
+    #[function(name = "f")]
+    fn tens(numbers: Inputs<u32>, State(goes_on): State<usize>) -> impl Stream<Item = u32> {
+        let mut sum = 0;
+        let sums = numbers.filter_map(move |number| {
+            sum += *number;
+            ready((sum >= 10).then(|| std::mem::take(&mut sum)))
+        });
+        sums.chain(stream::pending().take(goes_on))
+    }
+    for (goes_on, mode, queue) in
+        [(0usize, "auto", "in.g"), (1, "auto", "in.g"), (0, "none", "in.g.dlq")]
+    {
+        let (rig, settings) = (Rig::default(), format!("default.consumer.ack-mode: {mode}"));
+        let app = rig.builder(tens, &settings).state(goes_on).start().await.unwrap();
+        send(&app, [4, 6, 1, 2]).await;
+        advance(10).await;
+        app.shutdown().await.unwrap();
+        assert_eq!((rig.numbers("out.g"), rig.numbers(queue)), (vec![10], vec![1, 2]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_lost_connection_no_window_counts_an_input_twice() {
+    let rig = Rig::default();
+    let app = rig.start(threes, "").await;
+    send(&app, [1, 10]).await;
+    advance(10).await;
+    rig.broker.disconnect_all();
+    advance(5000).await;
+    app.shutdown().await.unwrap();
+    assert_eq!(rig.numbers("out.g"), [11, 11]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -122,7 +203,7 @@ async fn state_lasts_across_messages_and_inputs_and_one_input_can_be_failed() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_filter_that_fills_the_window_is_flushed_and_told_how_to_avoid_that() {
+async fn a_filter_that_fills_the_window_goes_on_and_is_told_how_to_avoid_dead_letters() {
     #[function(name = "f")]
     fn rare(numbers: Inputs<u32>) -> impl Stream<Item = u32> {
         numbers.map(Held::into_inner).filter(|number| ready(*number == 24))
@@ -132,6 +213,7 @@ async fn a_filter_that_fills_the_window_is_flushed_and_told_how_to_avoid_that() 
     send(&app, 0..25).await;
     run_out().await;
     assert_eq!((rig.numbers("out.g"), rig.stats("in.g")), (vec![24], (0, 0)));
+    assert_eq!(rig.numbers("in.g.dlq"), Vec::from_iter(0..20));
     assert_has(log.text(), &["yield `None` for those that it skips"]);
 }
 

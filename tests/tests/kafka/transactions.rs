@@ -90,3 +90,24 @@ async fn a_batch_whose_output_is_refused_is_dead_lettered_whole() {
     assert_eq!(cluster.values("$out", 3).await, ["xxx", "xxxx", "xxxxx"]);
     assert_eq!(cluster.values("error.$in.$g", 3).await, ["1", "2000000", "2"]);
 }
+
+#[tokio::test]
+async fn a_batch_is_repeated_whole_if_one_of_it_is_and_a_polls_sends_join() {
+    let cluster = Cluster::new();
+    let polled = "function.autodetect: false, pollable-source: f, default.consumer: { batch-mode: true, batch-size: 3, batch-timeout: 1s }";
+    let app = cluster.start(relay, &format!("{TRANSACTIONS}, {polled}")).await;
+    cluster.send(&app, 0..3).await;
+    let (bridge, calls) = (app.bridge(), Log::<()>::default());
+    let handle = async |batch: Batch<u32>| {
+        calls.push(());
+        if calls.len() == 1 {
+            batch.fail(1, HandlerError::requeue("later"));
+        }
+        bridge.send("side", format!("{} in call {}", batch.len(), calls.len())).await?;
+        Ok(())
+    };
+    for _ in 0..2 {
+        within(app.bindings().poll("f-in-0", std::time::Duration::MAX, handle)).await.unwrap();
+    }
+    assert_eq!(cluster.values("$side", 1).await, ["3 in call 2"]);
+}

@@ -1,3 +1,5 @@
+//! The Protobuf codec. Programs use it through the `protobuf` feature of the `streambind` crate.
+//!
 //! Protobuf is no serde format, so a [`Proto`] passes through serde as the bytes of its encoding.
 
 use std::{
