@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
+use streambind_binder_common::Planned;
 use streambind_runtime::{
     Headers,
     binder::{
@@ -20,7 +21,7 @@ use crate::{
 
 /// `None` until it is configured.
 #[derive(Default)]
-pub(crate) struct KafkaBinder(Option<Arc<Plan>>);
+pub(crate) struct KafkaBinder(Planned<Plan>);
 
 /// What outlives each connection.
 pub(crate) struct Plan {
@@ -83,19 +84,6 @@ impl Plan {
     }
 }
 
-impl KafkaBinder {
-    fn plan(&self) -> &Arc<Plan> {
-        self.0.as_ref().expect("the runtime configures a binder first")
-    }
-
-    fn plan_mut(&mut self) -> &mut Plan {
-        self.0
-            .as_mut()
-            .and_then(Arc::get_mut)
-            .expect("the runtime plans between configuring and connecting")
-    }
-}
-
 #[async_trait]
 impl Binder for KafkaBinder {
     fn declare_keys(&self, schema: &mut Schema) {
@@ -104,14 +92,14 @@ impl Binder for KafkaBinder {
 
     fn configure(&mut self, settings: &Section<'_>) {
         let prefix = BinderKeys::transaction_id_prefix(settings);
-        self.0 = Some(Arc::new(Plan {
+        self.0 = Planned::new(Plan {
             keys: BinderKeys::checked(settings),
             admin: Client::admin(settings),
             transactions: prefix.map(|prefix| (prefix, Client::transactional(settings))),
             consumers: [(String::new(), Consumer::read(settings, "").into())].into_iter().collect(),
             producers: [(String::new(), Producer::read(settings, "").into())].into_iter().collect(),
             resets: Mutex::default(),
-        }));
+        });
     }
 
     fn input_defaults(&self, binding: &str, settings: &Section<'_>) -> InputDefaults {
@@ -119,7 +107,7 @@ impl Binder for KafkaBinder {
     }
 
     fn plan_input(&mut self, source: &Source, settings: &Section<'_>) {
-        let (consumer, plan) = (Consumer::read(settings, &source.binding), self.plan_mut());
+        let (consumer, plan) = (Consumer::read(settings, &source.binding), self.0.get_mut());
         let is_pattern = consumer.keys.destination_is_pattern;
         plan.admin.borrow_access(&consumer.client);
         plan.consumers.insert(source.binding.clone(), consumer.into());
@@ -130,7 +118,7 @@ impl Binder for KafkaBinder {
     }
 
     fn plan_output(&mut self, binding: &str, _is_partitioned: bool, settings: &Section<'_>) {
-        let (producer, plan) = (Producer::read(settings, binding), self.plan_mut());
+        let (producer, plan) = (Producer::read(settings, binding), self.0.get_mut());
         plan.admin.borrow_access(&producer.client);
         plan.producers.insert(binding.to_owned(), producer.into());
     }
@@ -141,14 +129,14 @@ impl Binder for KafkaBinder {
         capabilities.has_partitions = true;
         capabilities.max_in_flight = Some(8192);
         capabilities.has_wire_options = true;
-        capabilities.transactional = self.plan().transactions.is_some();
+        capabilities.transactional = self.0.get().transactions.is_some();
         capabilities
     }
 
     fn queue_name(&self, queue: Queue<'_>) -> String {
         match queue {
             Queue::Input(source) => source.destination.clone(),
-            Queue::DeadLetters(source) => self.plan().dead_letter_topic(source),
+            Queue::DeadLetters(source) => self.0.get().dead_letter_topic(source),
             Queue::Unrouted(_, destination) => destination.to_owned(),
         }
     }
@@ -159,6 +147,6 @@ impl Binder for KafkaBinder {
 
     /// librdkafka tries all the brokers in one attempt.
     async fn connect(&self, _attempt: u32) -> Result<Arc<dyn Connection>, BinderError> {
-        Ok(Arc::new(KafkaConnection::open(self.plan().clone()).await?))
+        Ok(Arc::new(KafkaConnection::open(self.0.get().clone()).await?))
     }
 }

@@ -6,6 +6,7 @@ use std::sync::{
 use foldhash::{HashMap, HashSet};
 use lapin::tcp::RustlsConnector;
 use parking_lot::Mutex;
+use streambind_binder_common::Planned;
 use streambind_runtime::{
     Headers,
     binder::{
@@ -24,7 +25,7 @@ use crate::{
 
 /// `None` until it is configured.
 #[derive(Default)]
-pub(crate) struct RabbitBinder(Option<Arc<Plan>>);
+pub(crate) struct RabbitBinder(Planned<Plan>);
 
 /// What outlives each connection.
 pub(crate) struct Plan {
@@ -90,19 +91,6 @@ impl Plan {
     }
 }
 
-impl RabbitBinder {
-    fn plan(&self) -> &Arc<Plan> {
-        self.0.as_ref().expect("the runtime configures a binder first")
-    }
-
-    fn plan_mut(&mut self) -> &mut Plan {
-        self.0
-            .as_mut()
-            .and_then(Arc::get_mut)
-            .expect("the runtime plans between configuring and connecting")
-    }
-}
-
 #[async_trait]
 impl Binder for RabbitBinder {
     fn declare_keys(&self, schema: &mut Schema) {
@@ -112,7 +100,7 @@ impl Binder for RabbitBinder {
     fn configure(&mut self, settings: &Section<'_>) {
         let server = Server::read(settings);
         let connector = server.tls.as_ref().map(tls::connector).transpose();
-        self.0 = Some(Arc::new(Plan {
+        self.0 = Planned::new(Plan {
             server,
             tls: connector
                 .map_err(|why| {
@@ -128,7 +116,7 @@ impl Binder for RabbitBinder {
             suspects: Suspects::default(),
             foreign: Mutex::default(),
             numbers: AtomicU64::new(0),
-        }));
+        });
     }
 
     fn input_defaults(&self, binding: &str, settings: &Section<'_>) -> InputDefaults {
@@ -150,21 +138,22 @@ impl Binder for RabbitBinder {
                  rabbitmqctl set_policy -p {} --apply-to quorum_queues {name} '^{}$' \
                  '{{\"dead-letter-exchange\":\"\",\"dead-letter-routing-key\":\"{dlq}\"}}'",
                 source.binding,
-                self.plan().server.virtual_host,
+                self.0.get().server.virtual_host,
                 name.replace('.', "\\."),
             );
         }
-        self.plan_mut().consumers.insert(source.binding.clone(), consumer.into());
+        self.0.get_mut().consumers.insert(source.binding.clone(), consumer.into());
     }
 
     fn plan_output(&mut self, binding: &str, is_partitioned: bool, settings: &Section<'_>) {
-        self.plan_mut()
+        self.0
+            .get_mut()
             .producers
             .insert(binding.to_owned(), Producer::read(settings, binding, is_partitioned).into());
     }
 
     fn queue_name(&self, queue: Queue<'_>) -> String {
-        self.plan().queue(queue).name
+        self.0.get().queue(queue).name
     }
 
     fn describe_origin(&self, _: &Source, headers: &mut Headers) {
@@ -179,6 +168,6 @@ impl Binder for RabbitBinder {
     }
 
     async fn connect(&self, attempt: u32) -> Result<Arc<dyn Connection>, BinderError> {
-        Ok(Arc::new(RabbitConnection::open(self.plan().clone(), attempt).await?))
+        Ok(Arc::new(RabbitConnection::open(self.0.get().clone(), attempt).await?))
     }
 }

@@ -119,17 +119,28 @@ impl Route {
             }
         };
         let publication = prepared.and_then(|(key, delay, message)| {
-            let is_held_back = matches!(&self.kind, Kind::Destination(producer, _) if producer.layout.keys.delayed_exchange)
-                && delay.or_else(|| message.headers.get_i64(wire::DELAY)).is_some_and(|delay| delay > 0);
             Ok(Publication {
                 key: short("the routing key", key)?,
-                properties: wire::properties(&message, &self.patterns, self.is_persistent, delay, now)?,
+                properties: wire::properties(
+                    &message,
+                    &self.patterns,
+                    self.is_persistent,
+                    delay,
+                    now,
+                )?,
                 body: message.payload.clone().unwrap_or_default(),
                 header_bytes: header_bytes(&message),
-                is_mandatory: !is_held_back,
+                is_mandatory: !self.is_held_back(&message, delay),
             })
         });
         (count, publication)
+    }
+
+    /// A delayed exchange returns whatever it holds back, routable or not.
+    fn is_held_back(&self, message: &Envelope, delay: Option<i64>) -> bool {
+        let Kind::Destination(producer, _) = &self.kind else { return false };
+        let delay = || delay.or_else(|| message.headers.get_i64(wire::DELAY));
+        producer.layout.keys.delayed_exchange && delay() > Some(0)
     }
 
     fn outgoing<'a>(

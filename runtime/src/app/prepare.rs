@@ -1,6 +1,10 @@
 //! Everything that can be checked before a connection is made.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use super::{AppBuilder, builder::BinderFactory};
 use crate::{
@@ -57,8 +61,10 @@ pub(super) fn prepare(builder: AppBuilder) -> Result<Prepared, ConfigError> {
     if builder.harness.only_binder.is_none() {
         check_capabilities(&plan, &functions, &binders, &reader);
     }
-    for function in used(&plan) {
-        functions[function]
+    let stages: HashSet<_> = used(&plan).flat_map(|index| &functions[index].stages).collect();
+    let called = functions.iter().filter(|function| stages.contains(&function.name));
+    for function in used(&plan).map(|index| &functions[index]).chain(called) {
+        function
             .faults(&builder.states)
             .into_iter()
             .for_each(|fault| reader.fail(Fault::new(fault)));

@@ -62,8 +62,11 @@ impl Tasks {
         }
         self.join_containers(core, |container| !is_drained(container)).await;
         core.quiet(is_drained).await;
-        // What a window gives up may be for another function to handle.
-        for _ in 0..self.streams.len() {
+        // What a window gives up makes room in it, and may be for another window to take.
+        let answered =
+            || self.streams.iter().map(|(feed, _)| feed.read(|feed| feed.answered)).sum();
+        let mut before = None::<usize>;
+        while !self.streams.is_empty() && before.replace(answered()) != before {
             core.containers.iter().for_each(Container::flush);
             core.quiet(is_drained).await;
         }

@@ -59,6 +59,7 @@ impl Function {
 
     fn then(mut self, rest: Self) -> Self {
         self.needs.include(&rest.needs);
+        self.needs.states.clear();
         self.stages.extend([self.name.clone(), rest.name.clone()]);
         self.stages.extend_from_slice(&rest.stages);
         (self.outputs, self.gives) = (rest.outputs, rest.gives);

@@ -69,9 +69,8 @@ impl Needs {
         self.inputs.iter().any(|input| input.is_batch)
     }
 
-    /// Adds those of a function that this one calls.
+    /// For a function that this one calls, whose state is checked under its own name.
     pub(super) fn include(&mut self, stage: &Self) {
-        self.states.extend(&stage.states);
         self.acks = self.acks.max(stage.acks);
     }
 }

@@ -38,6 +38,8 @@ pub(crate) struct State {
     origins: VecDeque<(Lender, Range<u64>)>,
     pub(crate) taken: u64,
     covered: u64,
+    /// How many an item has followed.
+    pub(crate) answered: usize,
     /// Those that were covered when the stream last had to wait.
     checked: u64,
     settled: u64,
@@ -254,6 +256,7 @@ impl Feed {
         let state = &mut *self.state.lock();
         // With no drop of its own, it may have waited its turn behind the items before it.
         let first = if state.dropped.is_empty() { state.checked } else { state.covered };
+        state.answered += state.dropped.len();
         for number in state.dropped.drain(..) {
             if number == state.covered {
                 state.covered += 1;

@@ -178,7 +178,7 @@ async fn stages_that_do_not_fit_are_named_at_start_up() {
         ("upper|first_three", "`first_three` does not take one message"),
         ("upper|revrse", "unknown function `revrse`; did you mean `reverse`?"),
         ("first_three|greet|note", "has neither an input nor an output"),
-        ("split|keep", "takes `State<"),
+        ("split|keep", "`keep` takes `State<"),
     ] {
         let builder = composed(&Rig::default(), definition, &Calls::default());
         assert_has(refusal(builder).await, &[expected]);

@@ -279,3 +279,18 @@ async fn windows_in_memory_are_flushed_along_the_whole_chain_and_a_consumer_has_
     }
     assert_eq!((app.received::<u32>("sums").await, seen.len()), (vec![6], 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_backlog_in_memory_is_drained_through_a_window_that_it_overfills() {
+    #[consumer(name = "f")]
+    fn all(numbers: Inputs<u32>, State(sizes): State<Log<usize>>) -> impl Stream<Item = ()> {
+        numbers.chunks(1000).map(move |window| sizes.push(window.len()))
+    }
+    let yaml = "streambind: { default-binder: memory, bindings.f-in-0: { destination: in, consumer.prefetch: 10 } }";
+    let sizes = Log::<usize>::default();
+    let app =
+        App::builder().config_yaml(yaml).function(all).state(sizes.clone()).start().await.unwrap();
+    send(&app, 0..95).await;
+    app.shutdown().await.unwrap();
+    assert_eq!(sizes.take().iter().sum::<usize>(), 95);
+}
