@@ -128,7 +128,10 @@ fn parameter(input: &FnArg) -> Result<Type> {
             &typed.ty,
             "take this by value: `String` for `&str`, `Bytes` for `&[u8]`, `State<T>` for shared state",
         ),
-        Type::ImplTrait(_) => fail(&typed.ty, "a bound function cannot be generic; name the type"),
+        Type::ImplTrait(_) => fail(
+            &typed.ty,
+            "a bound function cannot be generic; name the type, or for a stream take `Inputs<T>`",
+        ),
         ty => Ok(ty.clone()),
     }
 }

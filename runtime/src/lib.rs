@@ -60,7 +60,8 @@ pub mod __private {
 
     pub mod harness {
         pub use crate::app::harness::{
-            ack, binder, bridge_only, connection, destination, idle, sources, under_test,
+            ack, binder, bridge_only, connection, decode_from, destination, encode_for, failures,
+            idle, is_output, sources, under_test,
         };
         pub use crate::codec::decode_message as decode;
     }

@@ -92,11 +92,16 @@ impl TestApp {
         self
     }
 
-    /// Sends a payload or a [`Message`].
+    /// Sends a payload or a [`Message`], in the format of the binding that is there.
     pub async fn send(&self, name: &str, message: impl IntoMessage) {
-        let is_input = !harness::sources(&self.app, name).is_empty();
-        let name = if is_input { self.destination(name) } else { name };
-        if let Err(error) = self.bridge().send(name, message).await {
+        let sent = if harness::is_output(&self.app, name) {
+            self.bridge().send(name, message).await
+        } else {
+            let destination = self.destination_of(name);
+            let encoded = harness::encode_for(&self.app, destination, message.into_message());
+            self.bridge().send(destination, encoded.unwrap_or_else(|error| panic!("{error}"))).await
+        };
+        if let Err(error) = sent {
             panic!("{error}");
         }
     }
@@ -105,7 +110,7 @@ impl TestApp {
     pub async fn receive<T: DeserializeOwned + 'static>(&self, name: &str) -> Message<T> {
         let destination = self.destination(name);
         let next = poll_fn(|cx| self.broker.poll_recorded(cx, destination));
-        decode(&self.within(&format!("a message on `{destination}`"), next).await)
+        self.decode(destination, &self.within(&format!("a message on `{destination}`"), next).await)
     }
 
     /// Waits until the app is idle, and takes the payloads of all messages sent to `name`.
@@ -116,7 +121,7 @@ impl TestApp {
         while let Poll::Ready(next) =
             self.broker.poll_recorded(&mut Context::from_waker(Waker::noop()), destination)
         {
-            payloads.push(decode(&next).into_payload());
+            payloads.push(self.decode(destination, &next).into_payload());
         }
         payloads
     }
@@ -153,9 +158,23 @@ impl TestApp {
         self.app.shutdown().await
     }
 
+    fn destination_of<'a>(&'a self, name: &'a str) -> &'a str {
+        harness::destination(&self.app, name)
+            .unwrap_or_else(|| panic!("the app has no binding `{name}`"))
+    }
+
+    fn decode<T: DeserializeOwned + 'static>(
+        &self,
+        destination: &str,
+        envelope: &Envelope,
+    ) -> Message<T> {
+        harness::decode_from(&self.app, destination, envelope)
+            .unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// For one that is read from.
     fn destination<'a>(&'a self, name: &'a str) -> &'a str {
-        let destination = harness::destination(&self.app, name)
-            .unwrap_or_else(|| panic!("the app has no binding `{name}`"));
+        let destination = self.destination_of(name);
         assert!(
             !self.broker.has_dropped_recorded(destination),
             "`{destination}` got more messages than are recorded"
@@ -170,8 +189,4 @@ impl TestApp {
             panic!("waited {:?} for {what}{problems}", self.patience)
         })
     }
-}
-
-fn decode<T: DeserializeOwned + 'static>(envelope: &Envelope) -> Message<T> {
-    harness::decode(envelope).unwrap_or_else(|error| panic!("{error}"))
 }

@@ -5,9 +5,11 @@
 
 mod ack;
 mod app;
+mod batch;
 mod dead_letter;
 
 pub use ack::{AckProbe, ack};
 pub use app::TestApp;
+pub use batch::{BatchProbe, batch};
 pub use dead_letter::DeadLetter;
 pub use streambind_runtime::__private::Decision;

@@ -2,11 +2,17 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+use serde::{Serialize, de::DeserializeOwned};
+
 use super::{AppBuilder, RunningApp};
 use crate::{
     binder::{Binder, BinderError, Connection, Source},
+    codec::{Format, decode_as},
     config::{Origin, is_port_name, relaxed_name},
-    function::{Ack, AckCell, Decision},
+    function::{Ack, AckCell, Batch, Decision, HandlerError},
+    message::{Envelope, Message},
+    output::seal_as,
 };
 
 #[derive(Default)]
@@ -61,6 +67,55 @@ pub fn destination<'a>(app: &'a RunningApp, name: &'a str) -> Option<&'a str> {
         .map(|plan| &plan.destination)
         .or_else(|| Some(&sources(app, name).first()?.destination));
     bound.map(String::as_str).or((!is_port || app.core.registry.lenient).then_some(name))
+}
+
+/// That of a binding on `destination`: of an input if `prefers_input`, and otherwise of an output.
+fn format<'a>(app: &'a RunningApp, destination: &str, prefers_input: bool) -> Option<&'a Format> {
+    let input = app.core.containers.iter().find(|input| input.source().destination == destination);
+    let output =
+        app.core.registry.bound.iter().find(|output| output.plan().destination == destination);
+    let (input, output) =
+        (input.map(|input| input.format()), output.map(|output| &output.plan().format));
+    if prefers_input { input.or(output) } else { output.or(input) }
+}
+
+/// Encodes a message in the format that is read at `destination`.
+pub fn encode_for<T: Serialize>(
+    app: &RunningApp,
+    destination: &str,
+    message: Message<T>,
+) -> Result<Message<Option<Bytes>>, String> {
+    let format = format(app, destination, true).unwrap_or(&Format::JSON);
+    let sealed = seal_as(format, message).map_err(|error| error.to_string())?;
+    let mut encoded = Message::new(sealed.payload).with_id(sealed.id);
+    (encoded.headers, encoded.key) = (sealed.headers, sealed.key);
+    Ok(encoded)
+}
+
+/// Whether `name` is an output binding.
+pub fn is_output(app: &RunningApp, name: &str) -> bool {
+    app.core
+        .registry
+        .bound
+        .iter()
+        .any(|output| relaxed_name(&output.plan().binding) == relaxed_name(name))
+}
+
+/// Decodes a message in the format that is written to `destination`.
+pub fn decode_from<T: DeserializeOwned + 'static>(
+    app: &RunningApp,
+    destination: &str,
+    envelope: &Envelope,
+) -> Result<Message<T>, String> {
+    decode_as(envelope, format(app, destination, false).unwrap_or(&Format::JSON))
+}
+
+/// A way to take the failures of a batch that belongs to no input.
+pub fn failures<T>(
+    batch: &Batch<T>,
+) -> impl Fn() -> Vec<(usize, HandlerError)> + Send + Sync + use<T> {
+    let failures = batch.failures.clone();
+    move || std::mem::take(&mut *failures.lock())
 }
 
 /// The connection of the app's first binder.

@@ -69,6 +69,7 @@ pub(super) fn prepare(builder: AppBuilder) -> Result<Prepared, ConfigError> {
             .into_iter()
             .for_each(|fault| reader.fail(Fault::new(fault)));
     }
+    check_codecs(&plan, &functions, &reader);
     schema.check(&reader);
     reader.finish()?;
 
@@ -157,6 +158,19 @@ fn check_capabilities(
     for output in plan.outputs.iter().chain(&plan.dynamic) {
         if !of(output.binder).has_wire_options {
             config::refuse_wire_options(reader, &output.binding, "producer");
+        }
+    }
+}
+
+/// Only a warning, since each message may have a content type of its own.
+fn check_codecs(plan: &Plan, functions: &[Function], reader: &Reader) {
+    for bound in &plan.functions {
+        if let Some(gives) = bound.function.and_then(|index| functions[index].gives)
+            && let Some(output) = bound.outputs.first().map(|index| &plan.outputs[*index])
+            && let Some(why) = output.format.lack_of_codec().filter(|_| !gives.is_raw)
+        {
+            let message = format!("cannot carry `{}`: {why}", gives.name);
+            reader.root().binding(&output.binding).warn("content-type", message);
         }
     }
 }

@@ -58,7 +58,14 @@ pub(crate) fn decode<T: DeserializeOwned + 'static, E>(
 pub fn decode_message<T: DeserializeOwned + 'static>(
     envelope: &Envelope,
 ) -> Result<Message<T>, String> {
-    let payload = decode(envelope, &Format::JSON, |error| error.to_string())?;
+    decode_as(envelope, &Format::JSON)
+}
+
+pub(crate) fn decode_as<T: DeserializeOwned + 'static>(
+    envelope: &Envelope,
+    format: &Format,
+) -> Result<Message<T>, String> {
+    let payload = decode(envelope, format, |error| error.to_string())?;
     Ok(Message::received(payload, envelope, 1, false))
 }
 
@@ -84,7 +91,9 @@ fn decode_any<T: DeserializeOwned>(
             return codec.read(body, seed);
         }
         let text = text(body, label)?;
-        let mut json = serde_json::Deserializer::from_str(&text);
+        // The header may say all there is to say.
+        let text = if text.is_empty() && tag.is_some() { "{}" } else { &text };
+        let mut json = serde_json::Deserializer::from_str(text);
         let value = seed.deserialize(&mut json).and_then(|value| json.end().map(|()| value));
         value.map_err(|error| error.to_string())
     };

@@ -14,8 +14,8 @@ mod variant;
 use std::borrow::Cow;
 
 pub(crate) use choice::{Choice, without_wildcard};
-pub(crate) use decode::decode;
 pub use decode::decode_message;
+pub(crate) use decode::{decode, decode_as};
 pub(crate) use encode::Encoder;
 pub use plugin::{Codec, Decoding, FormatError, Plugin};
 pub(crate) use root::is_raw;
@@ -33,6 +33,12 @@ pub(crate) struct Format {
 
 impl Format {
     pub(crate) const JSON: Self = Self { content_type: Cow::Borrowed(JSON), type_header: None };
+
+    /// Why it can carry nothing but strings and bytes, if that is so.
+    pub(crate) fn lack_of_codec(&self) -> Option<String> {
+        let label = content_type::ContentType(without_wildcard(&self.content_type));
+        (Choice::of(label.0).is_none() && !label.is_json_or_text()).then(|| label.advice())
+    }
 }
 
 /// Why a payload could not be encoded or decoded.

@@ -153,6 +153,24 @@ impl<'a> Functions<'a> {
         }
     }
 
+    /// The folded names of the bindings of functions that are only stages, each with what to say
+    /// if it is configured.
+    pub(super) fn bindings_of_stages(&self, bound: &[Ports]) -> HashMap<String, String> {
+        let mut idle = HashMap::default();
+        for whole in bound {
+            let Signature { name, stages, .. } = &self.declared[whole.function];
+            let own = Vec::from_iter(whole.names()).join("` and `");
+            for (index, stage) in stages.iter().filter_map(|stage| Some((self.find(stage)?, stage)))
+            {
+                let why =
+                    format!("`{stage}` is bound only as a part of `{name}`, which has `{own}`");
+                idle.extend(self.ports(index, stage).names().map(|port| (fold(port), why.clone())));
+            }
+        }
+        bound.iter().flat_map(Ports::names).for_each(|port| drop(idle.remove(&fold(port))));
+        idle
+    }
+
     pub(super) fn is_configured(&self, binding: &str) -> bool {
         self.root.at("bindings").named(binding).any_entry().is_some()
     }

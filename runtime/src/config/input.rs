@@ -195,6 +195,9 @@ fn batching(
     if size > Some(MAX_BATCH) {
         consumer.fail("batch-size", format!("is above the limit of {MAX_BATCH}"));
     }
+    if takes_batch == Some(false) && consumer.at("batch-size").is_own() {
+        consumer.warn("batch-size", "has no effect, since the function takes no `Batch<T>`");
+    }
     let timeout = settings.batch_timeout.or(of_binder.batch_timeout);
     takes_batch.or(settings.batch_mode)?.then(|| Batching {
         size: size.or(of_binder.batch_size).unwrap_or(100).clamp(1, MAX_BATCH),

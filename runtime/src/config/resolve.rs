@@ -61,7 +61,7 @@ pub(crate) fn resolve(reader: &Reader, wishes: &Wishes<'_>, schema: &mut Schema)
         functions.push(FunctionPlan { function: None, inputs, outputs: Vec::new(), poller: None });
     }
     listed(&app.output_bindings, &app.source, "out").for_each(|name| _ = resolver.output(&name));
-    resolver.bindings_without_functions(&polled);
+    resolver.bindings_without_functions(&bound, &polled);
     let defaults = root.at("default");
     let dynamic = resolver.binders.for_dynamic(defaults.get("binder"));
 
@@ -163,7 +163,7 @@ impl<'a> Resolver<'a> {
 
     /// A configured binding that belongs to no function is an output for the bridge, unless it
     /// is plainly meant as an input.
-    fn bindings_without_functions(&mut self, polled: &[String]) {
+    fn bindings_without_functions(&mut self, bound: &[Ports], polled: &[String]) {
         let bindable = self.functions.bindable();
         let inputs: Vec<_> = bindable
             .iter()
@@ -174,15 +174,23 @@ impl<'a> Resolver<'a> {
         let is_input: HashSet<_> = inputs.iter().map(|name| fold(name)).collect();
         let mut unconfigured: Vec<_> = bindable.iter().flat_map(Ports::names).collect();
         unconfigured.retain(|name| !self.functions.is_configured(name));
-        let reader = self.root.reader();
+        let (reader, of_stages) = (self.root.reader(), self.functions.bindings_of_stages(bound));
 
         for (name, entry) in self.root.at("bindings").children() {
+            if let Some(why) =
+                of_stages.get(&fold(name)).filter(|_| !self.output_index.contains_key(&fold(name)))
+            {
+                reader.reject_unknown(entry, why.clone());
+                continue;
+            }
             if is_input.contains(&fold(name)) || self.output_index.contains_key(&fold(name)) {
                 self.check_side(name, is_input.contains(&fold(name)));
                 continue;
             }
             if is_port_name(name, "in") {
                 let hint = did_you_mean(name, inputs.iter().copied());
+                let hint =
+                    if hint.is_empty() { "; to poll it, see `pollable-source`" } else { &hint };
                 reader.reject_unknown(entry, format!("no function has the input `{name}`{hint}"));
                 continue;
             }
@@ -190,6 +198,13 @@ impl<'a> Resolver<'a> {
             let hint = did_you_mean(name, unconfigured.iter().copied());
             let reads =
                 own.at("consumer").any_entry().is_some() || own.at("group").entry().is_some();
+            let owner = name
+                .rsplitn(3, ['-', '_'])
+                .nth(2)
+                .filter(|_| is_port_name(name, "out") && !name.ends_with("-0"));
+            let is_beyond =
+                hint.is_empty() && owner.is_some_and(|owner| self.functions.find(owner).is_some());
+            let hint = if is_beyond { "; see `#[function(outputs = N)]`".into() } else { hint };
             if !hint.is_empty() || (reads && !is_port_name(name, "out")) {
                 let message = format!(
                     "no function has the binding `{name}`, so only the bridge can use it{hint}"

@@ -226,6 +226,11 @@ impl<'a> Section<'a> {
         }
     }
 
+    /// Whether this key is set, and not by a default.
+    pub(super) fn is_own(&self) -> bool {
+        self.reader.properties.get(&self.paths[0]).is_some()
+    }
+
     /// The entry that gives this very key a value.
     pub(super) fn entry(&self) -> Option<&'a Entry> {
         let mut entries = self.paths.iter().filter_map(|path| self.reader.properties.get(path));

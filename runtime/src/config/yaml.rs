@@ -14,7 +14,12 @@ const MAX_FLAT_BYTES: usize = 64 << 20;
 pub(super) fn parse(file: &str, text: &str) -> Result<Vec<Vec<Entry>>, Fault> {
     let syntax = |error: &ScanError| {
         let place = format!("{file}:{}", error.marker().line());
-        Fault::at(place, format!("not valid YAML: {}", error.info()))
+        let hint = if error.info().contains("anchor") {
+            "; quote a value that starts with `*`"
+        } else {
+            ""
+        };
+        Fault::at(place, format!("not valid YAML: {}{hint}", error.info()))
     };
     let mut loader = YamlLoader::<MarkedYaml<'_>>::default();
     loader.early_parse(false);

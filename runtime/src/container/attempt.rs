@@ -106,8 +106,9 @@ impl Worker {
         let wait = shared.parts.plan.back_off.after(*attempts);
         let others =
             if jobs.len() > 1 { format!(" and {} more", jobs.len() - 1) } else { String::new() };
+        let or_later = if self.is_circuit_open() { " or at the next probe" } else { "" };
         tracing::warn!(
-            "{}: attempt {attempts} at message {:?}{others} failed, and the next is in {wait:?}: {error:#}",
+            "{}: attempt {attempts} at message {:?}{others} failed, and the next is in {wait:?}{or_later}: {error:#}",
             shared.name(),
             first.envelope.id
         );

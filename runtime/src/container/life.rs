@@ -14,7 +14,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Event, Parts, Shared, pump::Pump};
 use crate::{
-    binder::Source, control::BindingState, function::Reason, link::Link, observe::Metrics,
+    binder::Source, codec::Format, control::BindingState, function::Reason, link::Link,
+    observe::Metrics,
 };
 
 #[derive(Clone)]
@@ -63,6 +64,10 @@ impl Container {
 
     pub(crate) fn source(&self) -> &Source {
         &self.parts.source
+    }
+
+    pub(crate) fn format(&self) -> &Format {
+        &self.parts.plan.format
     }
 
     pub(crate) fn link(&self) -> &Link {

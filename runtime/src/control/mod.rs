@@ -37,7 +37,7 @@ pub struct Bindings {
 #[non_exhaustive]
 pub enum BindingError {
     /// The app has no binding of this name.
-    #[error("the app has no binding `{0}`")]
+    #[error("the app has no binding `{0}`; a function's have names like `f-in-0`")]
     Unknown(String),
     /// The binding cannot do that. This says why.
     #[error("{0}")]

@@ -12,7 +12,8 @@ use crate::{
 /// Messages for one call, in order, each with its own headers. Taking it selects `batch-mode`.
 ///
 /// It derefs to a slice of [`Message`]s, and is never empty. A message that cannot be decoded is
-/// not in it, and goes to the recoverer alone. For a test, collect one from messages.
+/// not in it, and goes to the recoverer alone. For a test, collect one from messages, or see
+/// `testing::batch`.
 ///
 /// ```
 /// # use streambind::prelude::*;
@@ -29,7 +30,7 @@ pub struct Batch<T> {
     messages: Vec<Message<T>>,
     /// Each one's index among the gathered messages.
     places: Vec<usize>,
-    failures: Failures,
+    pub(crate) failures: Failures,
 }
 
 /// By index among the gathered messages.

@@ -37,8 +37,9 @@ pub async fn blocking<T: Send + 'static>(
         .get()
         .and_then(Option::as_ref)
         .map_or_else(|| own.clone(), |pool| pool.handle().clone());
+    let span = tracing::Span::current();
     let running = pool.spawn_blocking(move || {
-        let _held = (turn, own.enter());
+        let _held = (turn, own.enter(), span.enter());
         Call::within(part_of, call)
     });
     running.await.map_err(|error| match error.try_into_panic() {

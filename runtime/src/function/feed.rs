@@ -282,8 +282,8 @@ impl Feed {
         self.state.lock().phase = Phase::Working;
     }
 
-    /// The call's stream is gone, perhaps with an error.
-    pub(crate) fn end_call(&self, error: Option<&Failure>) {
+    /// The call's stream is gone, perhaps with an error. Returns how many inputs got no item.
+    pub(crate) fn end_call(&self, error: Option<&Failure>) -> u64 {
         self.change(|state| {
             let reason = state.flush.as_ref().map(|flush| flush.reason);
             let why = "the function's stream yielded no item after it";
@@ -293,12 +293,14 @@ impl Feed {
                 }
                 _ => HandlerError::requeue(why),
             };
+            let left = state.taken - state.covered - state.early.len() as u64;
             state.give_up(error.unwrap_or(&Failure::new(unanswered, 1)));
             state.flush.take_if(|flush| flush.at <= state.taken);
             state.call += 1;
             state.wake_reader();
             state.phase = Phase::BetweenCalls;
-        });
+            left
+        })
     }
 
     /// Requeues what is queued, for a function that takes nothing.

@@ -59,7 +59,7 @@ pub struct Function {
     pub(crate) body: Body,
     outputs: usize,
     /// The type of its one output, where that is known.
-    gives: Option<Gives>,
+    pub(crate) gives: Option<Gives>,
     /// The functions that it calls, if it is a composition or the router.
     pub(crate) stages: Vec<String>,
 }

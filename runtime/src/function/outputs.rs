@@ -1,9 +1,11 @@
 use std::any::{TypeId, type_name};
 
+use bytes::Bytes;
 use serde::Serialize;
 
 use super::HandlerError;
 use crate::{
+    codec::is_raw,
     message::{Envelope, Headers, Message, carry_trace_context},
     output::{Outbox, Passed, Unfit},
 };
@@ -107,7 +109,13 @@ impl<T: Payload> Results for Outputs<T> {
         let fits = |taken| {
             is::<T>(taken) || (TypeId::of::<T>() == TypeId::of::<&str>() && is::<String>(taken))
         };
-        Some(Gives { name: type_name::<T>(), fits })
+        Some(Gives {
+            name: type_name::<T>(),
+            fits,
+            is_raw: is_raw::<T>()
+                || is::<String>(TypeId::of::<T>())
+                || is::<Bytes>(TypeId::of::<T>()),
+        })
     }
 
     #[inline(always)]
@@ -137,7 +145,8 @@ tuples! {
 /// The payload of a function's one output.
 #[derive(Clone, Copy)]
 pub struct Gives {
-    pub(super) name: &'static str,
+    pub(crate) name: &'static str,
+    pub(crate) is_raw: bool,
     /// Whether a next stage may take it as this type.
     pub(super) fits: fn(TypeId) -> bool,
 }

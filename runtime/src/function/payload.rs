@@ -15,7 +15,7 @@ use crate::{
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be read from a message",
     label = "the first parameter is the payload",
-    note = "add `#[derive(serde::Deserialize)]` to the type, or take `String`, `Bytes` or `Message<T>`",
+    note = "add `#[derive(serde::Deserialize)]` to the type, or take `String`, `Bytes`, `Message<T>` or `Proto<T>`",
     note = "`State<T>`, `StreamBridge` and `Ack` come after the payload"
 )]
 pub trait FromMessage: Sized + Send + 'static {

@@ -28,7 +28,7 @@ use parking_lot::Mutex;
 pub(crate) use passed::Passed;
 pub(crate) use registry::{Access, Registry};
 pub use send_error::{SendError, SendErrorKind};
-pub(crate) use stamp::{SendHook, Unfit};
+pub(crate) use stamp::{SendHook, Unfit, seal_as};
 use tokio::sync::{Notify, mpsc, watch};
 
 use self::state::State;

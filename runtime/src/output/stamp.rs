@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::SendErrorKind;
 use crate::{
-    codec::{Encoder, is_raw, without_wildcard},
+    codec::{Encoder, Format, is_raw, without_wildcard},
     config::OutputPlan,
     expression::Partitioner,
     message::{CONTENT_TYPE, Envelope, HeaderValue, Headers, Message, MessageId},
@@ -29,6 +29,15 @@ impl Unfit {
     pub(crate) fn destination() -> Self {
         Self::encoding("only a result of a function's last stage can have a destination of its own")
     }
+}
+
+/// Encodes a message as an output with `format` would.
+pub(crate) fn seal_as<T: Serialize>(
+    format: &Format,
+    message: Message<T>,
+) -> Result<Envelope, Unfit> {
+    let plan = OutputPlan { format: format.clone(), ..OutputPlan::internal() };
+    Stamp::new(&plan, false, &[]).seal(&mut Encoder::default(), message)
 }
 
 /// What an output's binding adds to each message.

@@ -45,7 +45,12 @@ impl StreamFunction {
             let failure =
                 self.call(&mut sent, &mut outbox).await.map(|error| Failure::new(error, 1));
             let took_any = feed.read(|feed| feed.taken > before);
-            feed.end_call(failure.as_ref());
+            if let (left @ 1.., None) = (feed.end_call(failure.as_ref()), &failure) {
+                let binding = &self.scope.binding;
+                tracing::warn!(
+                    "{binding}: its stream ended with no item for {left} of its inputs, which stay unhandled"
+                );
+            }
             sent.checkpoint();
             match failure {
                 Some(Failure { error, .. }) if took_any => {

@@ -183,4 +183,11 @@ async fn stages_that_do_not_fit_are_named_at_start_up() {
         let builder = composed(&Rig::default(), definition, &Calls::default());
         assert_has(refusal(builder).await, &[expected]);
     }
+    let yaml =
+        "streambind: { function.definition: upper|reverse, bindings.upper-in-0.destination: in }";
+    let builder = all(App::builder().default_binder("memory").config_yaml(yaml), &Calls::default());
+    assert_has(
+        refusal(builder).await,
+        &["only as a part of `upper|reverse`, which has `upperreverse-in-0`"],
+    );
 }

@@ -57,3 +57,25 @@ async fn a_message_that_never_comes_fails_the_test() {
 async fn a_misspelt_binding_fails_the_test() {
     start().await.received::<u32>("half-out-0").await;
 }
+
+#[tokio::test]
+async fn sends_and_receipts_follow_the_bindings_formats() {
+    #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    enum Event {
+        Paid { cents: u32 },
+        Ping,
+    }
+    #[function(name = "f")]
+    fn echo(event: Event) -> Event {
+        event
+    }
+    let yaml = "streambind.bindings: { f-in-0: { content-type: application/msgpack, consumer.type-header: a }, f-out-0.producer.type-header: b }";
+    let app = TestApp::start(App::builder().config_yaml(yaml).function(echo)).await.unwrap();
+    app.send("f-in-0", Event::Paid { cents: 5 }).await;
+    app.send(
+        "f-in-0",
+        Message::new("").with_header("a", "Ping").with_header("contentType", "text/plain"),
+    )
+    .await;
+    assert_eq!(app.received::<Event>("f-out-0").await, [Event::Paid { cents: 5 }, Event::Ping]);
+}

@@ -101,3 +101,17 @@ async fn an_app_needs_no_function_to_send_and_a_required_group_needs_no_consumer
     app.bridge().send("f-out-0", 1).await.unwrap();
     assert_eq!(["out.a", "out.b"].map(|queue| rig.numbers(queue)), [[1]; 2]);
 }
+
+#[tokio::test]
+async fn settings_that_a_function_cannot_use_get_a_warning() {
+    let (rig, log) = (Rig::default(), Captured::start());
+    let pair = streambind::Function::function("f", |n: u32| async move {
+        Ok(streambind::Outputs::value((n, n)))
+    });
+    let settings = "bindings: { f-in-0.consumer.batch-size: 5, f-out-0.content-type: application/msgpak, f-out-1.destination: b }";
+    let _app = rig.start(pair, settings).await;
+    assert_has(
+        log.text(),
+        &["takes no `Batch<T>`", "cannot carry `(u32, u32)`", "`#[function(outputs = N)]`"],
+    );
+}
