@@ -1,6 +1,6 @@
 //! Cases in which an app holds many messages unsettled, or asks for none for a while.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use futures_util::StreamExt;
 use streambind_runtime::{Batch, Function, HandlerError, Inputs, Message, binder::Queue};
@@ -52,12 +52,11 @@ pub async fn a_window_that_is_cut_off_comes_again(case: Case) {
     let _ = app.shutdown().await;
 
     let (_app, mut inbox) = case.collector(IN).await;
-    let mut again = take(&mut inbox, 500).await;
-    // The first window's acknowledgement may have been cut off too.
-    while again.last() != Some(&1499) {
-        again.extend(take(&mut inbox, 1).await);
+    // In the broker's order, and with the first window too if its acknowledgement was cut off.
+    let mut missing = BTreeSet::from_iter(1000..1500);
+    while !missing.is_empty() {
+        missing.remove(&take(&mut inbox, 1).await[0]);
     }
-    assert!(again.ends_with(&Vec::from_iter(1000..1500)), "{again:?}");
 }
 
 pub async fn a_stopped_or_paused_input_goes_on_where_it_was(case: Case) {
