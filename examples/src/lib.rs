@@ -28,4 +28,10 @@ mod pages {
 
     #[doc = include_str!("../../docs/extending.md")]
     struct Extending;
+
+    #[doc = include_str!("../../docs/configuration.md")]
+    struct Configuration;
+
+    #[doc = include_str!("../../docs/spring.md")]
+    struct Spring;
 }

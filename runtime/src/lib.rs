@@ -44,7 +44,7 @@ pub use message::{Envelope, HeaderValue, Headers, IntoMessage, Message, MessageI
 pub use observe::{Health, Metrics, Problem};
 pub use output::{Receipt, SendError, SendErrorKind, StreamBridge};
 
-/// For the macros and the test kit. Not a stable interface.
+/// For the macros, the test kit and the command. Not a stable interface.
 #[doc(hidden)]
 pub mod __private {
     pub use inventory;
@@ -57,6 +57,10 @@ pub mod __private {
         registry::{FUNCTIONS, Registration},
         results::*,
     };
+
+    pub mod check {
+        pub use crate::app::check::{Binding, Report, Retry, check, keys};
+    }
 
     pub mod harness {
         pub use crate::app::harness::{

@@ -4,6 +4,6 @@ mod planned;
 mod tls;
 mod wildcard;
 
-pub use planned::Planned;
+pub use planned::{Planned, no_client};
 pub use tls::{Store, Tls};
 pub use wildcard::matches;

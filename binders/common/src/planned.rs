@@ -1,5 +1,12 @@
 use std::sync::Arc;
 
+use streambind_runtime::binder::{BinderError, ErrorKind};
+
+/// From `Binder::connect`, where a binder is built to plan and no more.
+pub fn no_client(feature: &str) -> BinderError {
+    BinderError::new(ErrorKind::Fatal, format!("connecting needs the cargo feature `{feature}`"))
+}
+
 /// A binder's plan, which grows while the runtime plans its bindings, and is shared from then on.
 pub struct Planned<T>(Option<Arc<T>>);
 

@@ -1,7 +1,10 @@
 //! Certificates and keys, from the files that a Java service has.
 
+use std::sync::Arc;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use p12_keystore::{KeyStore, KeyStoreEntry};
+use parking_lot::Mutex;
 use rustls_pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use streambind_runtime::binder::Section;
 
@@ -91,13 +94,26 @@ fn read<'a>(stores: impl IntoIterator<Item = &'a Store>) -> Result<Contents, Str
         } else if String::from_utf8_lossy(&bytes).contains(PEM) {
             contents.add_pem(&bytes);
         } else {
-            let store = KeyStore::from_pkcs12(&bytes, password);
-            contents.add_pkcs12(&store.map_err(|error| {
+            contents.add_pkcs12(&*decrypt(bytes, password).map_err(|error| {
                 format!("{name} is not PEM, nor PKCS12 with this password: {error}")
             })?);
         }
     }
     Ok(contents)
+}
+
+/// Slow by design, and each of a binder's clients asks for the same stores, so the last few are kept.
+fn decrypt(bytes: Vec<u8>, password: &str) -> Result<Arc<KeyStore>, p12_keystore::error::Error> {
+    type Sealed = (Vec<u8>, String);
+    static RECENT: Mutex<Vec<(Sealed, Arc<KeyStore>)>> = Mutex::new(Vec::new());
+    let (sealed, mut recent) = ((bytes, password.to_owned()), RECENT.lock());
+    if let Some((_, store)) = recent.iter().find(|(known, _)| *known == sealed) {
+        return Ok(store.clone());
+    }
+    let store = Arc::new(KeyStore::from_pkcs12(&sealed.0, password)?);
+    recent.truncate(7);
+    recent.insert(0, (sealed, store.clone()));
+    Ok(store)
 }
 
 /// What to call a store in an error, and its bytes. A key that was pasted in place of a path has no

@@ -11,12 +11,14 @@ use streambind_runtime::{
     },
 };
 
+#[cfg(feature = "client")]
 use crate::{
     client::{is_denial, transient},
     connection::KafkaConnection,
+};
+use crate::{
     settings::{self, BinderKeys, Client, Consumer, Producer},
-    topics::check_name,
-    wire,
+    wire::{self, check_name},
 };
 
 /// `None` until it is configured.
@@ -55,6 +57,7 @@ impl Plan {
     }
 
     /// With `authorization-exception-retry-interval`, a missing permission may pass.
+    #[cfg(feature = "client")]
     pub(crate) fn for_input(&self, error: BinderError) -> BinderError {
         let is_patient = self.keys.authorization_exception_retry_interval.is_some();
         if is_patient && is_denial(&error) { transient(error) } else { error }
@@ -119,6 +122,12 @@ impl Binder for KafkaBinder {
 
     fn plan_output(&mut self, binding: &str, _is_partitioned: bool, settings: &Section<'_>) {
         let (producer, plan) = (Producer::read(settings, binding), self.0.get_mut());
+        let common = settings.binding(binding);
+        if let Err(error) = check_name(&common.get_or::<String>("destination", binding))
+            && !binding.is_empty()
+        {
+            common.fail("destination", error.to_string());
+        }
         plan.admin.borrow_access(&producer.client);
         plan.producers.insert(binding.to_owned(), producer.into());
     }
@@ -146,7 +155,13 @@ impl Binder for KafkaBinder {
     }
 
     /// librdkafka tries all the brokers in one attempt.
+    #[cfg(feature = "client")]
     async fn connect(&self, _attempt: u32) -> Result<Arc<dyn Connection>, BinderError> {
         Ok(Arc::new(KafkaConnection::open(self.0.get().clone()).await?))
+    }
+
+    #[cfg(not(feature = "client"))]
+    async fn connect(&self, _attempt: u32) -> Result<Arc<dyn Connection>, BinderError> {
+        Err(streambind_binder_common::no_client("kafka"))
     }
 }

@@ -21,7 +21,8 @@ use crate::{
     client::of_code,
     producer::{Failure, Reports},
     settings::Producer,
-    topics::{Limits, check_name},
+    topics::Limits,
+    wire::check_name,
     wire::{self, Format, Writer},
 };
 

@@ -20,23 +20,11 @@ use crate::{
     },
     producer::{Producer, Reports},
     settings::TopicSpec,
+    wire::check_name,
 };
 
 /// The broker's default for `max.message.bytes`.
 const USUAL_MAX_BATCH: usize = 1_048_588;
-
-pub(crate) fn check_name(topic: &str) -> Result<(), BinderError> {
-    let is_legal = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
-    if topic.chars().all(is_legal) && topic.len() <= 249 && !matches!(topic, "" | "." | "..") {
-        return Ok(());
-    }
-    let rule = "it takes up to 249 ASCII letters, digits, `.`, `_` and `-`";
-    let shown = &topic[..topic.floor_char_boundary(260)];
-    Err(BinderError::new(
-        ErrorKind::Refused,
-        format!("{shown:?} is not a legal topic name; {rule}"),
-    ))
-}
 
 /// What to do about a topic that exists with too few partitions, and may not be given more.
 #[derive(Clone, Copy, PartialEq)]

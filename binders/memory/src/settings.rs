@@ -13,9 +13,10 @@ settings! {
         pub(crate) queue_capacity: Count = "10000",
         /// The same limit in bytes.
         pub(crate) queue_capacity_bytes: ByteSize = "64MB",
-        /// The largest message, with its headers and key.
+        /// The largest message, with its headers and key. A larger one is refused.
         pub(crate) max_message_size: ByteSize = "16MB",
-        /// Whether shutdown works through the queues first. Turn it off only for a shared broker.
+        /// Whether shutdown works through the queues first. Turn it off only for a shared broker
+        /// that outlives the app.
         pub(crate) drain_on_shutdown: bool = "true",
     }
 }

@@ -4,6 +4,7 @@ use std::sync::{
 };
 
 use foldhash::{HashMap, HashSet};
+#[cfg(feature = "client")]
 use lapin::tcp::RustlsConnector;
 use parking_lot::Mutex;
 use streambind_binder_common::Planned;
@@ -14,13 +15,16 @@ use streambind_runtime::{
     },
 };
 
+#[cfg(feature = "client")]
 use crate::{
     connection::RabbitConnection,
+    tls,
+    wire::{RECEIVED_EXCHANGE, RECEIVED_ROUTING_KEY},
+};
+use crate::{
     settings::{self, Consumer, Layout, Producer, Server},
     suspects::Suspects,
-    tls,
     topology::{self, Declaration},
-    wire::{RECEIVED_EXCHANGE, RECEIVED_ROUTING_KEY},
 };
 
 /// `None` until it is configured.
@@ -30,6 +34,7 @@ pub(crate) struct RabbitBinder(Planned<Plan>);
 /// What outlives each connection.
 pub(crate) struct Plan {
     pub(crate) server: Server,
+    #[cfg(feature = "client")]
     pub(crate) tls: Option<RustlsConnector>,
     /// By binding. The defaults are under the empty name, here and in `producers`.
     consumers: HashMap<String, Arc<Consumer>>,
@@ -99,14 +104,15 @@ impl Binder for RabbitBinder {
 
     fn configure(&mut self, settings: &Section<'_>) {
         let server = Server::read(settings);
-        let connector = server.tls.as_ref().map(tls::connector).transpose();
         self.0 = Planned::new(Plan {
+            #[cfg(feature = "client")]
+            tls: server.tls.as_ref().and_then(|stores| {
+                let lack = |why| {
+                    settings.lack("rabbitmq.ssl.enabled", format!("cannot set up TLS: {why}"))
+                };
+                tls::connector(stores).map_err(lack).ok()
+            }),
             server,
-            tls: connector
-                .map_err(|why| {
-                    settings.fail("rabbitmq.ssl.enabled", format!("cannot set up TLS: {why}"))
-                })
-                .unwrap_or_default(),
             consumers: [(String::new(), Consumer::read(settings, "", false).into())]
                 .into_iter()
                 .collect(),
@@ -132,15 +138,15 @@ impl Binder for RabbitBinder {
             && consumer.layout.keys.bind_queue
         {
             let (name, dlq) = (&queue.name, consumer.layout.dead_letter_queue(source).name);
-            tracing::warn!(
-                "{}: RabbitMQ deletes a message of the quorum queue `{name}` after {limit} returns. This app \
+            let advice = format!(
+                "RabbitMQ deletes a message of the quorum queue `{name}` after {limit} returns. This app \
                  dead-letters it first; to cover other consumers too, create it with `auto-bind-dlq`, or declare `{dlq}` and run: \
                  rabbitmqctl set_policy -p {} --apply-to quorum_queues {name} '^{}$' \
                  '{{\"dead-letter-exchange\":\"\",\"dead-letter-routing-key\":\"{dlq}\"}}'",
-                source.binding,
                 self.0.get().server.virtual_host,
                 name.replace('.', "\\."),
             );
+            settings.at("rabbit").binding(&source.binding).warn("consumer.quorum.enabled", advice);
         }
         self.0.get_mut().consumers.insert(source.binding.clone(), consumer.into());
     }
@@ -152,10 +158,20 @@ impl Binder for RabbitBinder {
             .insert(binding.to_owned(), Producer::read(settings, binding, is_partitioned).into());
     }
 
+    fn topic_name(&self, binding: &str, destination: &str) -> String {
+        let plan = self.0.get();
+        match plan.producers.get(binding) {
+            Some(producer) if producer.uses_default_exchange => String::new(),
+            Some(producer) => producer.layout.exchange_name(destination),
+            None => plan.consumer(binding).layout.exchange_name(destination),
+        }
+    }
+
     fn queue_name(&self, queue: Queue<'_>) -> String {
         self.0.get().queue(queue).name
     }
 
+    #[cfg(feature = "client")]
     fn describe_origin(&self, _: &Source, headers: &mut Headers) {
         for (received, original) in [
             (RECEIVED_EXCHANGE, "x-original-exchange"),
@@ -167,7 +183,13 @@ impl Binder for RabbitBinder {
             .insert("retry-count", headers.get_i64("retry-count").unwrap_or(0).saturating_add(1));
     }
 
+    #[cfg(feature = "client")]
     async fn connect(&self, attempt: u32) -> Result<Arc<dyn Connection>, BinderError> {
         Ok(Arc::new(RabbitConnection::open(self.0.get().clone(), attempt).await?))
+    }
+
+    #[cfg(not(feature = "client"))]
+    async fn connect(&self, _attempt: u32) -> Result<Arc<dyn Connection>, BinderError> {
+        Err(streambind_binder_common::no_client("rabbit"))
     }
 }

@@ -11,7 +11,7 @@ use super::{Error, RunningApp, harness::Harness, prepare::prepare, process, wiri
 use crate::{
     binder::Binder,
     codec::decode_message,
-    config::Origin,
+    config::{self, ConfigError, Origin, Properties, Reader, Sources},
     expression::Closures,
     function::{Function, IntoFunction, Layer, Middleware, States},
     message::{Envelope, HeaderValue, Message},
@@ -34,7 +34,7 @@ impl App {
     pub fn builder() -> AppBuilder {
         AppBuilder {
             states: States::default(),
-            origins: Vec::new(),
+            sources: Sources::default(),
             default_binder: None,
             functions: None,
             binders: Vec::new(),
@@ -51,7 +51,7 @@ pub(super) type BinderFactory = Arc<dyn Fn() -> Box<dyn Binder> + Send + Sync>;
 #[must_use = "call `run` or `start`"]
 pub struct AppBuilder {
     pub(super) states: States,
-    pub(super) origins: Vec<Origin>,
+    pub(super) sources: Sources,
     pub(super) default_binder: Option<String>,
     /// `None` to discover them. An error names a function that has no attribute.
     pub(super) functions: Option<Vec<Result<Function, &'static str>>>,
@@ -68,16 +68,45 @@ impl AppBuilder {
         self
     }
 
-    /// Reads this YAML file, and searches for none. A later file or text overrides an earlier.
+    /// Reads this YAML or `.properties` file, with its imports and its profiles' files, and searches
+    /// for none. A later file or text overrides an earlier.
     pub fn config_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.origins.push(Origin::File(path.into()));
+        self.sources.origins.push(Origin::File(path.into()));
         self
     }
 
     /// Reads this YAML text, and searches for no file. A later file or text overrides an earlier.
     pub fn config_yaml(mut self, text: impl Into<String>) -> Self {
-        self.origins.push(Origin::Yaml(text.into()));
+        self.sources.origins.push(Origin::Yaml(text.into()));
         self
+    }
+
+    /// Activates a profile, in place of those in `spring.profiles.active`. A later one overrides an earlier.
+    pub fn profile(mut self, name: impl Into<String>) -> Self {
+        self.sources.profiles.push(name.into());
+        self
+    }
+
+    /// Reads the app's own settings below `prefix`, from the files and profiles that are named so
+    /// far and from the environment. Names, placeholders and lists work as in streambind's own keys.
+    ///
+    /// ```
+    /// #[derive(Clone, serde::Deserialize)]
+    /// struct Shop {
+    ///     tax_percent: u8,
+    /// }
+    ///
+    /// let builder = streambind::App::builder().config_yaml("shop.tax-percent: ${TAX:19}");
+    /// let shop: Shop = builder.settings("shop")?;
+    /// assert_eq!(shop.tax_percent, 19);
+    /// # Ok::<(), streambind::Error>(())
+    /// ```
+    pub fn settings<T: DeserializeOwned>(&self, prefix: &str) -> Result<T, ConfigError> {
+        config::read_own(&self.reader()?, prefix)
+    }
+
+    pub(super) fn reader(&self) -> Result<Reader, ConfigError> {
+        Ok(Reader::new(Properties::load(&self.sources)?, Some(self.closures.clone())))
     }
 
     /// The binder to use where the configuration has no `default-binder`.

@@ -9,7 +9,7 @@ use super::{AppBuilder, RunningApp};
 use crate::{
     binder::{Binder, BinderError, Connection, Source},
     codec::{Format, decode_as},
-    config::{Origin, is_port_name, relaxed_name},
+    config::{is_port_name, relaxed_name},
     function::{Ack, AckCell, Batch, Decision, HandlerError},
     message::{Envelope, Message},
     output::seal_as,
@@ -19,8 +19,6 @@ use crate::{
 pub(super) struct Harness {
     /// Set for an app under test.
     pub(super) only_binder: Option<String>,
-    pub(super) overrides: Option<Origin>,
-
     pub(super) any_name_is_a_destination: bool,
 }
 
@@ -34,8 +32,7 @@ pub fn under_test(
 ) -> AppBuilder {
     let mut builder = builder.binder(name, binder);
     builder.harness.only_binder = Some(name.to_owned());
-    builder.harness.overrides = Some(Origin::Yaml(overrides.to_owned()));
-
+    builder.sources.overrides = Some(overrides.to_owned());
     builder
 }
 

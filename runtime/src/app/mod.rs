@@ -1,6 +1,7 @@
 //! Wiring, supervision and shutdown.
 
 mod builder;
+pub(crate) mod check;
 mod error;
 mod feedback;
 pub(crate) mod harness;

@@ -6,12 +6,12 @@ use std::{
     time::Duration,
 };
 
-use super::{AppBuilder, builder::BinderFactory};
+use super::{AppBuilder, builder::BinderFactory, summary};
 use crate::{
-    binder::{Binder, BinderType, Readers, Source},
+    binder::{Binder, BinderType, Capabilities, Readers, Source},
     config::{
-        self, AckMode, ConfigError, Fault, FunctionPlan, InputPlan, Plan, Properties, Reader,
-        Recoverer, Requests, Schema, Shape, Wishes, relaxed_name,
+        self, AckMode, ConfigError, Fault, FunctionPlan, InputPlan, Plan, Reader, Recoverer,
+        Requests, Schema, Shape, Wishes, relaxed_name,
     },
     function::{Function, Layer, States, registry},
 };
@@ -29,17 +29,25 @@ pub(super) struct Prepared {
     pub(super) any_name_is_a_destination: bool,
 }
 
-pub(super) fn prepare(builder: AppBuilder) -> Result<Prepared, ConfigError> {
-    let reader = Reader::new(
-        Properties::load(&builder.origins, builder.harness.overrides.as_ref())?,
-        builder.closures,
-    );
-    let mut functions = functions(builder.functions, &reader);
-    add_requested(&mut functions, &reader);
-    let registered = inventory::iter::<BinderType>()
-        .map(|ty| (ty.name.to_owned(), Arc::new(ty.create) as BinderFactory));
-    let types: BTreeMap<_, _> = registered.chain(builder.binders).collect();
+/// The binder types that an app can use, by name.
+pub(super) type Types = BTreeMap<String, BinderFactory>;
 
+pub(super) fn registered_types() -> Types {
+    let types = inventory::iter::<BinderType>();
+    types.map(|ty| (ty.name.to_owned(), Arc::new(ty.create) as BinderFactory)).collect()
+}
+
+/// As in [`Plan::binders`]; `None` for one that is not known.
+pub(super) type Binders = Vec<Option<Box<dyn Binder>>>;
+
+/// Reads and checks the whole configuration. The plan is sound only if `reader` has no faults.
+pub(super) fn plan(
+    reader: &Reader,
+    types: &Types,
+    functions: &[Function],
+    default_binder: Option<&str>,
+    only_binder: Option<&str>,
+) -> (Plan, Binders) {
     let mut schema = Schema::default();
     types.values().for_each(|create| create().declare_keys(&mut schema));
     let wishes = Wishes {
@@ -48,19 +56,29 @@ pub(super) fn prepare(builder: AppBuilder) -> Result<Prepared, ConfigError> {
         input_defaults: &|type_name, binding, settings| {
             types[type_name]().input_defaults(binding, settings)
         },
-        default_binder: builder.default_binder.as_deref(),
-        only_binder: builder.harness.only_binder.as_deref(),
+        default_binder,
+        only_binder,
     };
-    let mut plan = config::resolve(&reader, &wishes, &mut schema);
-    let binders: Vec<_> = plan
-        .binders
-        .iter()
-        .enumerate()
-        .map(|(index, binder)| configure(types[&binder.type_name](), index, &plan, &reader))
-        .collect();
-    if builder.harness.only_binder.is_none() {
-        check_capabilities(&plan, &functions, &binders, &reader);
+    let plan = config::resolve(reader, &wishes, &mut schema);
+    let binders = plan.binders.iter().enumerate().map(|(index, binder)| {
+        Some(configure(types.get(&binder.type_name)?(), index, &plan, reader))
+    });
+    let binders: Binders = binders.collect();
+    if only_binder.is_none() {
+        check_capabilities(&plan, functions, &binders, reader);
     }
+    schema.check(reader);
+    (plan, binders)
+}
+
+pub(super) fn prepare(builder: AppBuilder) -> Result<Prepared, ConfigError> {
+    let reader = builder.reader()?;
+    let mut functions = functions(builder.functions, &reader);
+    add_requested(&mut functions, &reader);
+    let types = registered_types().into_iter().chain(builder.binders).collect();
+    let (default, only) =
+        (builder.default_binder.as_deref(), builder.harness.only_binder.as_deref());
+    let (mut plan, binders) = plan(&reader, &types, &functions, default, only);
     let stages: HashSet<_> = used(&plan).flat_map(|index| &functions[index].stages).collect();
     let called = functions.iter().filter(|function| stages.contains(&function.name));
     for function in used(&plan).map(|index| &functions[index]).chain(called) {
@@ -70,8 +88,8 @@ pub(super) fn prepare(builder: AppBuilder) -> Result<Prepared, ConfigError> {
             .for_each(|fault| reader.fail(Fault::new(fault)));
     }
     check_codecs(&plan, &functions, &reader);
-    schema.check(&reader);
     reader.finish()?;
+    summary::log_sources(&reader);
 
     if builder.harness.only_binder.is_some() {
         let inputs = plan.functions.iter_mut().flat_map(|function| &mut function.inputs);
@@ -92,7 +110,7 @@ pub(super) fn prepare(builder: AppBuilder) -> Result<Prepared, ConfigError> {
     let any_name_is_a_destination = builder.harness.any_name_is_a_destination;
     Ok(Prepared {
         plan,
-        binders,
+        binders: binders.into_iter().flatten().collect(),
         functions,
         states: builder.states,
         layers: builder.layers,
@@ -120,14 +138,10 @@ fn configure(
 }
 
 /// Refuses what a binding asks of a binder that cannot do it.
-fn check_capabilities(
-    plan: &Plan,
-    functions: &[Function],
-    binders: &[Box<dyn Binder>],
-    reader: &Reader,
-) {
-    // A binding whose binder is unknown has its fault already.
-    let of = |index: usize| binders.get(index).map(|b| b.capabilities()).unwrap_or_default();
+fn check_capabilities(plan: &Plan, functions: &[Function], binders: &Binders, reader: &Reader) {
+    // Nothing is held against a binder that is not known.
+    let unknown = Capabilities { has_wire_options: true, ..Capabilities::default() };
+    let of = |index: usize| binders[index].as_ref().map_or(unknown, |binder| binder.capabilities());
     for input in plan.functions.iter().flat_map(|function| &function.inputs) {
         if !of(input.binder).has_wire_options {
             config::refuse_wire_options(reader, &input.binding, "consumer");

@@ -4,10 +4,20 @@ use std::fmt::Write;
 
 use super::prepare::Prepared;
 use crate::{
-    config::{AckMode, InputPlan, OutputPlan, Shape},
+    config::{AckMode, InputPlan, OutputPlan, Reader, Shape},
     expression::PartitionHash,
     function::Body,
 };
+
+pub(super) fn log_sources(reader: &Reader) {
+    let loaded = &reader.properties.loaded;
+    if !loaded.files.is_empty() {
+        tracing::info!("configured by {}", loaded.files.join(", "));
+    }
+    if !loaded.profiles.is_empty() {
+        tracing::info!("profiles: {}", loaded.profiles.join(", "));
+    }
+}
 
 pub(super) fn log(prepared @ Prepared { plan, functions, .. }: &Prepared) {
     for bound in &plan.functions {

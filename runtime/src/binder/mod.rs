@@ -60,6 +60,11 @@ pub trait Binder: Send + Sync + 'static {
         Capabilities::default()
     }
 
+    /// The broker's name for the `destination` of `binding`: that of its topic or exchange.
+    fn topic_name(&self, _binding: &str, destination: &str) -> String {
+        destination.to_owned()
+    }
+
     /// The broker's name for a queue.
     fn queue_name(&self, queue: Queue<'_>) -> String;
 

@@ -4,13 +4,15 @@ use super::{
     BinderPlan, Fault, InputDefaults, Reader, Section, Wishes,
     fault::did_you_mean,
     key::{BROKERS, fold},
-    settings::BinderSettings,
+    settings::{AFTER_BINDER, BinderSettings},
 };
+
+const MAX_BINDERS: usize = 100;
 
 pub(super) struct Binders<'a> {
     root: Section<'a>,
     wishes: &'a Wishes<'a>,
-    declared: Vec<&'a str>,
+    declared: Vec<String>,
     default: Option<String>,
     pub(super) in_use: Vec<BinderPlan>,
 }
@@ -29,8 +31,15 @@ pub(crate) fn binder_section<'a>(reader: &'a Reader, name: &str) -> Section<'a> 
 impl<'a> Binders<'a> {
     pub(super) fn new(root: Section<'a>, wishes: &'a Wishes<'a>, default: Option<String>) -> Self {
         let binders = root.at("binders");
-        let declared: Vec<_> = binders.children().into_iter().map(|(name, _)| name).collect();
-        let mut candidates = declared.clone();
+        let mut declared: Vec<_> =
+            binders.children(AFTER_BINDER).into_iter().map(|(name, _)| name).collect();
+        if declared.len() > MAX_BINDERS {
+            root.reader().fail(Fault::new(format!(
+                "there are more than the limit of {MAX_BINDERS} binders"
+            )));
+            declared.truncate(MAX_BINDERS);
+        }
+        let mut candidates: Vec<_> = declared.iter().map(String::as_str).collect();
         candidates.retain(|name| binders.named(name).read::<BinderSettings>().default_candidate);
         if candidates.is_empty() {
             let mentioned =
@@ -48,7 +57,7 @@ impl<'a> Binders<'a> {
         exists.then(|| self.for_binding(&self.root.at("default"), named))
     }
 
-    /// An index into `in_use`; after a fault, any number.
+    /// An index into `in_use`. A binder that is not known has no name and no type.
     pub(super) fn for_binding(&mut self, binding: &Section<'_>, named: Option<String>) -> usize {
         if let Some(only) = self.wishes.only_binder {
             return self.index(only, only);
@@ -61,8 +70,10 @@ impl<'a> Binders<'a> {
                     "no binder is chosen; set `streambind.default-binder` to one of: {}",
                     self.names().join(", ")
                 );
-                self.root.reader().fail(Fault::new(message));
-                return 0;
+                // The program may name one.
+                let reader = self.root.reader();
+                reader.report(!reader.is_rehearsal(), Fault::new(message));
+                return self.index("", "");
             }
         };
         let declaration = self.root.at("binders").named(&name);
@@ -77,7 +88,10 @@ impl<'a> Binders<'a> {
             Some((feature, _)) => format!(
                 "the `{feature}` binder is not compiled in; it needs streambind's cargo feature `{feature}`"
             ),
-            None if key != "type" && declaration.any_entry().is_some() => {
+            None if key != "type"
+                && !fold(&name).is_empty()
+                && declaration.any_entry().is_some() =>
+            {
                 format!("the binder `{name}` has no `type`")
             }
             None => {
@@ -87,7 +101,7 @@ impl<'a> Binders<'a> {
             }
         };
         section.fail(key, message);
-        0
+        self.index("", "")
     }
 
     /// What the binder that a binding names says about it, even if another replaces that binder.
@@ -103,11 +117,17 @@ impl<'a> Binders<'a> {
     }
 
     fn names(&self) -> Vec<&str> {
-        self.declared.iter().chain(self.wishes.binder_types).copied().collect()
+        self.declared
+            .iter()
+            .map(String::as_str)
+            .chain(self.wishes.binder_types.iter().copied())
+            .collect()
     }
 
     fn index(&mut self, name: &str, type_name: &str) -> usize {
         let index = self.in_use.iter().position(|binder| fold(&binder.name) == fold(name));
+        // Past the limit there is a fault already.
+        let index = index.or((self.in_use.len() > 2 * MAX_BINDERS).then_some(0));
         index.unwrap_or_else(|| {
             let own = self.root.at("binders").named(name).at("reconnect");
             let reconnect =

@@ -68,9 +68,15 @@ pub(super) fn did_you_mean<'a>(
     written: &str,
     candidates: impl IntoIterator<Item = &'a str>,
 ) -> String {
-    let written = super::key::fold(written);
+    // Each of many long names is compared with many others.
+    let is_short = |name: &&str| name.len() <= 200;
+    let Some(written) = Some(written).filter(is_short).map(super::key::fold) else {
+        return String::new();
+    };
     candidates
         .into_iter()
+        .take(100)
+        .filter(is_short)
         .map(|name| (strsim::osa_distance(&written, &super::key::fold(name)), name))
         .filter(|(distance, _)| *distance <= 1 + written.len() / 4)
         .min()

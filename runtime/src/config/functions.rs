@@ -71,7 +71,7 @@ impl Requests {
     }
 }
 
-fn definition(root: &Section<'_>) -> Option<String> {
+pub(super) fn definition(root: &Section<'_>) -> Option<String> {
     let section = root.at("function");
     let is_routed = section.get("routing.enabled") == Some(true)
         || section.get::<String>("routing-expression").is_some();
@@ -207,13 +207,13 @@ impl<'a> Functions<'a> {
 
     /// Reports each key of `function.bindings` that renames no function's binding.
     pub(super) fn check_renames(&self) {
-        for (generated, entry) in self.root.at("function.bindings").children() {
+        for (generated, entry) in self.root.at("function.bindings").children(&[]) {
             if !self.root.reader().has_read(entry) {
                 let names = self.declared.iter().flat_map(|function| {
                     ["in", "out"].map(|direction| port_name(&function.name, direction, 0))
                 });
-                let names: Vec<_> = names.filter(|name| name != generated).collect();
-                let hint = did_you_mean(generated, names.iter().map(String::as_str));
+                let names: Vec<_> = names.filter(|name| *name != generated).collect();
+                let hint = did_you_mean(&generated, names.iter().map(String::as_str));
                 self.root
                     .reader()
                     .reject_unknown(entry, format!("no function has this binding{hint}"));

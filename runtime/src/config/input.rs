@@ -21,14 +21,19 @@ const MAX_CONCURRENCY: usize = 4096;
 /// A batch must fit in an input's window.
 const MAX_BATCH: usize = 8192;
 
+/// What takes an input's messages.
+#[derive(Clone, Copy)]
+pub(super) enum Taker<'a> {
+    Function(&'a Signature),
+    Poll,
+    /// In a rehearsal: a function that fits the settings.
+    Unknown,
+}
+
 impl Resolver<'_> {
-    /// One for each destination and partition. With no `function`, code polls the input.
-    pub(super) fn inputs(
-        &mut self,
-        name: &str,
-        port: usize,
-        function: Option<&Signature>,
-    ) -> Vec<InputPlan> {
+    /// One for each destination and partition.
+    pub(super) fn inputs(&mut self, name: &str, port: usize, taker: Taker<'_>) -> Vec<InputPlan> {
+        let function = if let Taker::Function(function) = taker { Some(function) } else { None };
         let (section, name) = self.binding(name);
         let binding = section.read::<BindingSettings>();
         let consumer = section.at("consumer");
@@ -58,7 +63,7 @@ impl Resolver<'_> {
                 content_type: binding.content_type.into(),
                 type_header: settings.type_header,
             },
-            ack_mode: ack_mode(&consumer, settings.ack_mode.or(of_binder.ack_mode), function),
+            ack_mode: ack_mode(&consumer, settings.ack_mode.or(of_binder.ack_mode), taker),
             concurrency: if is_stream {
                 1
             } else {
@@ -102,6 +107,9 @@ impl Resolver<'_> {
         let mut seen = HashSet::default();
         destinations.retain(|name| seen.insert(name.clone()));
         destinations.extend(destinations.is_empty().then(|| plan.binding.clone()));
+        if !self.admit(destinations.len().saturating_mul(indexes.len())) {
+            return vec![plan];
+        }
         let input = |destination: &String, partition| InputPlan {
             destination: destination.clone(),
             partition,
@@ -137,6 +145,9 @@ impl Resolver<'_> {
                 Some(_) => format!(
                     "`{name}` cannot recover: it must be a `#[consumer]` whose payload is `ErrorMessage`"
                 ),
+                None if near_built_in.is_empty() && self.root.reader().is_rehearsal() => {
+                    return Some(Recoverer::Function(name, 0));
+                }
                 None if near_built_in.is_empty() => self.functions.unknown(&name),
                 None => format!("unknown recoverer `{name}`{near_built_in}"),
             };
@@ -146,13 +157,9 @@ impl Resolver<'_> {
     }
 }
 
-fn ack_mode(
-    consumer: &Section<'_>,
-    configured: Option<AckMode>,
-    function: Option<&Signature>,
-) -> AckMode {
-    let Some(function) = function else {
-        if configured == Some(AckMode::Manual) {
+fn ack_mode(consumer: &Section<'_>, configured: Option<AckMode>, taker: Taker<'_>) -> AckMode {
+    let Taker::Function(function) = taker else {
+        if configured == Some(AckMode::Manual) && matches!(taker, Taker::Poll) {
             consumer.fail("ack-mode", "a polled message is settled by its handler's result");
         }
         return configured.unwrap_or(AckMode::Auto);
@@ -175,7 +182,7 @@ fn ack_mode(
     configured.unwrap_or(AckMode::Auto)
 }
 
-/// `takes_batch` is `None` for an input that code polls.
+/// `takes_batch` is `None` where no function is known.
 fn batching(
     consumer: &Section<'_>,
     settings: &ConsumerSettings,

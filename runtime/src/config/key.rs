@@ -3,7 +3,7 @@
 pub(super) const ROOT: &str = "streambind";
 
 /// Each Spring prefix, with its place in our tree.
-pub(super) const PREFIXES: [(&str, &str); 5] = [
+const PREFIXES: [(&str, &str); 5] = [
     ("spring.cloud.stream", "streambind"),
     ("spring.cloud.function", "streambind.function"),
     ("spring.rabbitmq", "streambind.rabbitmq"),
@@ -17,7 +17,14 @@ pub(super) const BROKERS: [(&str, &[&str]); 3] =
 
 /// Text without its case and punctuation.
 pub(super) fn fold(text: &str) -> String {
-    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    let mut folded = String::with_capacity(text.len());
+    for letter in text.chars().filter(|letter| letter.is_alphanumeric()) {
+        match letter.is_ascii() {
+            true => folded.push(letter.to_ascii_lowercase()),
+            false => folded.extend(letter.to_lowercase()),
+        }
+    }
+    folded
 }
 
 /// A function's or binding's name without its case, `-`, `_` and `|`.
@@ -27,12 +34,14 @@ pub(crate) fn relaxed_name(name: &str) -> String {
 
 /// Whether `name` ends like `-in-0`, where `direction` is `in`.
 pub(crate) fn is_port_name(name: &str, direction: &str) -> bool {
+    owner_of(name, direction).is_some()
+}
+
+/// What comes before that ending.
+pub(super) fn owner_of<'a>(name: &'a str, direction: &str) -> Option<&'a str> {
     let mut parts = name.rsplitn(3, ['-', '_']);
-    matches!(
-        (parts.next(), parts.next(), parts.next()),
-        (Some(index), Some(word), Some(_))
-            if index.parse::<u32>().is_ok() && word.eq_ignore_ascii_case(direction)
-    )
+    let (index, word) = (parts.next()?, parts.next()?);
+    parts.next().filter(|_| index.parse::<u32>().is_ok() && word.eq_ignore_ascii_case(direction))
 }
 
 /// Splits a key at its dots. Brackets make one segment of whatever they hold.
@@ -72,6 +81,22 @@ pub(super) fn split_environment(key: &str) -> Option<(&str, &str)> {
 pub(super) fn under<'a>(key: &'a str, prefix: &str) -> Option<&'a str> {
     let rest = key.strip_prefix(prefix)?;
     if rest.is_empty() { Some(rest) } else { rest.strip_prefix('.') }
+}
+
+/// One of our keys, under the prefix where Spring has it.
+pub(super) fn as_in_spring(key: &str) -> String {
+    let of_stream = [
+        "function.autodetect",
+        "function.bindings",
+        "function.routing",
+        "kafka.binder",
+        "kafka.bindings",
+        "kafka.default",
+    ];
+    let is_of_stream = of_stream.iter().any(|path| under(key, &format!("{ROOT}.{path}")).is_some());
+    let prefix = PREFIXES.iter().rfind(|(_, ours)| !is_of_stream && under(key, ours).is_some());
+    let (spring, ours) = prefix.unwrap_or(&PREFIXES[0]);
+    key.replacen(ours, spring, 1)
 }
 
 fn unprefixed(key: String) -> String {

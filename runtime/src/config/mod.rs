@@ -1,43 +1,51 @@
 //! From files and the environment, through typed settings, to a plan of bindings.
 
 mod binders;
+mod branch;
 mod cron;
+mod entry;
+mod environment;
 mod fault;
+mod files;
 mod functions;
 mod input;
 mod key;
+mod own;
 mod partitions;
 mod placeholder;
 mod plan;
 mod properties;
+mod reader;
+mod reference;
+mod rehearsal;
 mod resolve;
 mod schema;
 mod section;
 mod settings;
-mod sources;
 mod spring;
+mod strays;
 mod unserved;
 mod value;
-mod yaml;
 
 pub(crate) use binders::binder_section;
 pub(crate) use cron::Cron;
 pub use fault::{ConfigError, Fault};
+pub(crate) use files::{Origin, Sources};
 pub(crate) use functions::{ROUTER, Requests, Shape, Signature, stages_of};
 pub(crate) use key::{is_port_name, relaxed_name};
+pub(crate) use own::read as read_own;
 pub(crate) use plan::{
     BackOff, Batching, BinderPlan, BreakerPlan, FunctionPlan, InputPlan, OutputPlan, Plan,
     Recoverer,
 };
 pub use plan::{InputDefaults, Recovery};
 pub(crate) use properties::Properties;
-pub(crate) use resolve::{Wishes, resolve};
+pub(crate) use reader::Reader;
+pub(crate) use resolve::{Wishes, declare, resolve};
 pub use schema::{Key, Schema, Settings};
-pub(crate) use section::Reader;
 pub use section::Section;
 pub use settings::AckMode;
 pub(crate) use settings::{OnUnrouted, PollerSettings, ReconnectSettings, ShutdownSettings};
-pub(crate) use sources::Origin;
 pub(crate) use spring::refuse_wire_options;
 pub use unserved::Unserved;
 pub use value::{ByteSize, Count, FromSetting};

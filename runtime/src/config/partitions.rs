@@ -24,7 +24,7 @@ pub(super) fn partitioner(producer: &Section<'_>) -> Option<Partitioner> {
         hash: settings.partition_hash,
         key_type: settings.partition_key_type,
         selector: either("partition-selector-expression", "partition-selector-name", Root::Key),
-        count: settings.partition_count.0 as u32,
+        count: settings.partition_count.0.min(MAX_PARTITIONS) as u32,
     })
 }
 

@@ -19,9 +19,12 @@ pub(crate) struct Plan {
     pub(crate) dynamic_cache_size: usize,
     /// The names of the functions that are declared and not bound.
     pub(crate) unbound: Vec<String>,
+    /// In a rehearsal, the bindings whose direction is only a guess.
+    pub(crate) undirected: foldhash::HashSet<String>,
     pub(crate) shutdown: ShutdownSettings,
 }
 
+/// Its names are empty if it is not known.
 pub(crate) struct BinderPlan {
     pub(crate) name: String,
     pub(crate) type_name: String,

@@ -2,13 +2,15 @@
 
 use super::{
     Properties, Reader, Section,
-    key::{self, PREFIXES, ROOT},
-    properties::Entry,
+    entry::Entry,
+    key::{self, BROKERS, ROOT},
+    reference::{Meaning, Reference},
 };
 
 /// Suggestions cost a comparison with every key, and a reader wants only the first few.
 const MAX_SUGGESTIONS: usize = 100;
 
+/// A word of the schema is seldom the name of a binding.
 const WORDS: [&str; 5] = ["binder", "bindings", "consumer", "default", "producer"];
 
 /// One setting, as [`settings!`](crate::settings) describes it.
@@ -35,7 +37,7 @@ pub trait Settings {
     where
         Self: Sized,
     {
-        Self::read(&Reader::new(Properties::default(), Default::default()).root())
+        Self::read(&Reader::new(Properties::default(), None).root())
     }
 }
 
@@ -87,6 +89,7 @@ macro_rules! settings {
 #[derive(Default)]
 pub struct Schema {
     patterns: Vec<Pattern>,
+    reference: Reference,
 }
 
 struct Pattern {
@@ -98,13 +101,27 @@ impl Schema {
     /// Declares a group of settings below `path`.
     pub fn settings<S: Settings>(&mut self, path: &str) {
         for key in S::KEYS {
-            self.key(&format!("{path}.{}", key.name.replace('_', "-")));
+            let meaning = Meaning::Setting { default: key.default, doc: key.doc.into() };
+            self.declare(path, &key.name.replace('_', "-"), meaning);
         }
     }
 
-    /// Declares one key.
-    pub fn key(&mut self, path: &str) {
-        let spelled: Vec<_> = key::segments(path).into_iter().map(str::to_owned).collect();
+    /// Declares keys below `path` that are read one by one, each with its meaning.
+    pub fn keys(&mut self, path: &str, keys: &[(&str, &str)]) {
+        for (key, doc) in keys {
+            self.declare(path, key, Meaning::Setting { default: "", doc: (*doc).into() });
+        }
+    }
+
+    /// Each key with its default and meaning, as Markdown.
+    pub(crate) fn markdown(&self) -> String {
+        self.reference.markdown()
+    }
+
+    pub(super) fn declare(&mut self, path: &str, key: &str, meaning: Meaning) {
+        self.reference.add(path, key, meaning);
+        let spelled: Vec<_> =
+            [path, key].into_iter().flat_map(key::segments).map(str::to_owned).collect();
         let fold =
             |part: &String| if part.starts_with('*') { part.clone() } else { key::fold(part) };
         self.patterns.push(Pattern { folded: spelled.iter().map(fold).collect(), spelled });
@@ -115,7 +132,12 @@ impl Schema {
         let mut suggestions = 0..MAX_SUGGESTIONS;
         for (canonical, entry) in reader.properties.under(ROOT) {
             let inner = key::split_environment(canonical).map_or(canonical, |(_, inner)| inner);
-            let Some(path) = key::under(inner, ROOT).map(key::segments) else { continue };
+            let Some(path) = key::under(inner, ROOT).map(key::segments) else {
+                if !inner.starts_with("spring.ssl.") && !entry.text.is_empty() {
+                    reader.warn(entry.fault("has no effect on a binder"));
+                }
+                continue;
+            };
             let is_empty = entry.text.is_empty();
             if self.patterns.iter().any(|p| p.matches(&path) || (is_empty && p.is_below(&path))) {
                 continue;
@@ -132,51 +154,74 @@ impl Schema {
         }
 
         for (name, entry) in reader.properties.variables_under(ROOT) {
+            let list = reader.properties.environment.list_of(entry);
             if !reader.has_read(entry)
+                && !list.is_some_and(|list| reader.has_read(list))
                 && !self.patterns.iter().any(|pattern| pattern.covers_variable(&name[ROOT.len()..]))
             {
                 // Only a warning: Kubernetes sets such variables for a service named like us.
                 reader.warn(entry.fault("matches no setting that is in use"));
             }
         }
+
+        // A slip of indentation, or of the prefix, takes every binding with it.
+        let is_astray = |key: &str| {
+            key.contains("stream") && key.contains(".bindings.") && key.ends_with(".destination")
+        };
+        let mut others = reader.properties.all().filter(|(key, _)| key::under(key, ROOT).is_none());
+        if let Some((_, entry)) = others.find(|(key, _)| is_astray(key)) {
+            reader.warn(
+                entry.fault(
+                    "is not under `spring.cloud.stream` or `streambind`, so it has no effect",
+                ),
+            );
+        }
     }
 
     /// The valid key that is nearest to `path`, under the prefix that the user wrote.
     fn nearest(&self, path: &[&str], entry: &Entry) -> Option<String> {
         let written = key::segments(&entry.key);
-        let written_at =
-            |index: usize| written.iter().rev().nth(path.len().checked_sub(index + 1)?).copied();
-        let leaf = path.last()?;
+        let (leaf, above) = path.split_last()?;
+        let is_ours =
+            |word: &str| self.patterns.iter().any(|p| p.folded.iter().any(|part| part == word));
+        let own = above
+            .windows(2)
+            .find(|pair| ["bindings", "binders"].contains(&pair[0]))
+            .map(|pair| pair[1]);
+        let own = own
+            .filter(|name| !WORDS.contains(name))
+            .or(above.iter().copied().find(|word| !is_ours(word)));
+        let name = written.iter().find(|word| own == Some(&key::fold(word))).copied();
+        let broker = |word: &str| BROKERS.iter().position(|(_, subtrees)| subtrees.contains(&word));
         let whole = path.join(".");
-        let scored = self.patterns.iter().filter_map(|pattern| {
-            let parts = pattern.spelled.iter().enumerate().filter(|(_, part)| *part != "**");
-            let parts =
-                parts.map(
-                    |(i, part)| if part == "*" { written_at(i).unwrap_or("<name>") } else { part },
-                );
-            let parts: Vec<_> = parts.collect();
-            let folded: Vec<_> = parts.iter().map(|part| key::fold(part)).collect();
-            // A misplaced key keeps its last word, so that counts for most.
-            let leaf_distance = strsim::osa_distance(leaf, folded.last()?);
-            // A word of the schema is seldom the name of a binding.
-            let names = pattern
-                .folded
-                .iter()
-                .zip(&folded)
-                .filter(|(part, name)| *part == "*" && WORDS.contains(&name.as_str()));
-            let distance = strsim::osa_distance(&whole, &folded.join(".")) + 10 * names.count();
-            (leaf_distance <= leaf.len() / 2 && folded.join(".") != whole)
-                .then(|| (3 * leaf_distance + distance, parts.join(".")))
-        });
+        let scored = self
+            .patterns
+            .iter()
+            .filter(|p| p.folded.last().is_some_and(|last| last != "*"))
+            .filter_map(|pattern| {
+                let parts = pattern.spelled.iter().filter(|part| *part != "**");
+                let parts: Vec<_> = parts
+                    .map(|part| if part == "*" { name.unwrap_or("<name>") } else { part })
+                    .collect();
+                let folded: Vec<_> = parts.iter().map(|part| key::fold(part)).collect();
+                // A misplaced key keeps its last word, so that counts for most.
+                let leaf_distance = strsim::osa_distance(leaf, folded.last()?);
+                if leaf_distance > leaf.len() / 2 || folded.join(".") == whole {
+                    return None;
+                }
+                // It is seldom meant for another broker, or for all bindings in place of one.
+                let strays = [
+                    broker(path[0]).zip(broker(&folded[0])).is_some_and(|(a, b)| a != b),
+                    name.is_some() != pattern.folded.iter().any(|part| part == "*"),
+                ];
+                let penalty = 12 * strays.into_iter().filter(|is_stray| *is_stray).count();
+                Some((
+                    6 * leaf_distance + penalty + strsim::osa_distance(&whole, &folded.join(".")),
+                    parts.join("."),
+                ))
+            });
         let nearest = format!("{ROOT}.{}", scored.min()?.1);
-        if entry.is_strict() {
-            return Some(nearest);
-        }
-        let as_written = key::fold(&entry.key);
-        let prefixes = PREFIXES.iter().filter(|(_, ours)| key::under(&nearest, ours).is_some());
-        let (spring, ours) =
-            prefixes.min_by_key(|(spring, _)| !as_written.starts_with(&key::fold(spring)))?;
-        Some(nearest.replacen(ours, spring, 1))
+        Some(if entry.is_strict() { nearest } else { key::as_in_spring(&nearest) })
     }
 }
 

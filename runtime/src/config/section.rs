@@ -1,92 +1,16 @@
-//! Typed reads that collect their faults instead of stopping at the first.
+//! Typed reads of a part of the configuration.
 
-use std::{cell::RefCell, collections::BTreeMap};
+use std::collections::BTreeMap;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use super::{
-    ConfigError, Fault, FromSetting, Properties, Settings,
+    Fault, FromSetting, Reader, Settings,
+    entry::Entry,
+    environment::{leading_name, words_below},
     key::{self, ROOT},
-    placeholder,
-    properties::Entry,
 };
-
-use crate::expression::{Closures, Expression, Root};
-
-pub(crate) struct Reader {
-    pub(super) properties: Properties,
-    closures: Closures,
-    findings: RefCell<Findings>,
-}
-
-#[derive(Default)]
-struct Findings {
-    faults: Vec<Fault>,
-    warnings: Vec<Fault>,
-    /// A default that many bindings read is reported once.
-    reported: HashSet<String>,
-    /// By key as written, so that `${random.uuid}` has one value however often it is read.
-    resolved: HashMap<String, String>,
-}
-
-impl Reader {
-    pub(crate) fn new(properties: Properties, closures: Closures) -> Self {
-        Self { properties, closures, findings: RefCell::default() }
-    }
-
-    /// Everything below `streambind`.
-    pub(crate) fn root(&self) -> Section<'_> {
-        Section { reader: self, paths: vec![ROOT.to_owned()] }
-    }
-
-    pub(crate) fn fail(&self, fault: Fault) {
-        let findings = &mut *self.findings.borrow_mut();
-        findings.faults.extend(findings.reported.insert(fault.to_string()).then_some(fault));
-    }
-
-    pub(crate) fn warn(&self, fault: Fault) {
-        let findings = &mut *self.findings.borrow_mut();
-        findings.warnings.extend(findings.reported.insert(fault.to_string()).then_some(fault));
-    }
-
-    /// An error under our prefix. Spring ignores such a key, so under its prefixes a warning.
-    pub(super) fn reject_unknown(&self, entry: &Entry, message: String) {
-        if entry.is_strict() {
-            self.fail(entry.fault(message))
-        } else {
-            self.warn(entry.fault(message))
-        }
-    }
-
-    pub(super) fn has_read(&self, entry: &Entry) -> bool {
-        self.findings.borrow().resolved.contains_key(&entry.key)
-    }
-
-    /// Logs the warnings, which may explain a fault. Returns them, or the faults if there are any.
-    pub(crate) fn finish(&self) -> Result<Vec<Fault>, ConfigError> {
-        let Findings { mut faults, mut warnings, .. } = self.findings.take();
-        faults.sort_by_cached_key(Fault::position);
-        warnings.sort_by_cached_key(Fault::position);
-        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        if faults.is_empty() { Ok(warnings) } else { Err(ConfigError(faults)) }
-    }
-
-    /// The entry's text with its placeholders resolved; empty after a fault.
-    pub(super) fn text(&self, entry: &Entry) -> String {
-        if let Some(text) = self.findings.borrow().resolved.get(&entry.key) {
-            return text.clone();
-        }
-        let text = placeholder::resolve(&entry.text, &self.properties).unwrap_or_else(|why| {
-            self.fail(entry.fault(why));
-            String::new()
-        });
-        if text.contains(char::REPLACEMENT_CHARACTER) {
-            self.fail(entry.fault("the value is not UTF-8; save the file as UTF-8"));
-        }
-        self.findings.borrow_mut().resolved.insert(entry.key.clone(), text.trim().to_owned());
-        text.trim().to_owned()
-    }
-}
+use crate::expression::{Expression, Root};
 
 /// A part of the configuration, from which a binder reads its settings.
 ///
@@ -95,23 +19,43 @@ impl Reader {
 #[derive(Clone)]
 pub struct Section<'a> {
     reader: &'a Reader,
-    /// Canonical keys; the first that has a leaf decides it.
+    /// Canonical keys; the first that has a leaf decides it. Those that have nothing at or below
+    /// them are left out, which makes a key that is not set cheap to read.
     paths: Vec<String>,
+    /// Whether the first is this section's own, and not that of its defaults.
+    has_own: bool,
 }
 
 impl<'a> Section<'a> {
+    pub(super) fn root(reader: &'a Reader) -> Self {
+        Self { reader, paths: vec![ROOT.to_owned()], has_own: true }
+    }
+
     /// The part below `path`.
     #[must_use]
     pub fn at(&self, path: &str) -> Self {
-        let below: Vec<_> = key::segments(path).into_iter().map(key::fold).collect();
-        let paths = self.paths.iter().map(|above| format!("{above}.{}", below.join(".")));
-        Self { reader: self.reader, paths: paths.collect() }
+        let mut section = Self { reader: self.reader, paths: Vec::new(), has_own: false };
+        for (index, above) in self.paths.iter().enumerate() {
+            let join = |path: String, name| path + "." + &key::fold(name);
+            let path = key::segments(path).into_iter().fold(above.clone(), join);
+            // `outside` starts from a root.
+            if path.ends_with(ROOT) || self.reader.properties.has(&path) {
+                section.has_own |= index == 0 && self.has_own;
+                section.paths.push(path);
+            }
+        }
+        section
     }
 
     /// The part below a name that the user chose, which may hold dots.
     #[must_use]
     pub fn named(&self, name: &str) -> Self {
-        self.at(&key::fold(name))
+        match key::fold(name) {
+            name if name.is_empty() => {
+                Self { reader: self.reader, paths: Vec::new(), has_own: false }
+            }
+            name => self.at(&name),
+        }
     }
 
     /// From the root, the settings that a binding has on any binder, over the defaults.
@@ -127,6 +71,7 @@ impl<'a> Section<'a> {
         Self {
             reader: self.reader,
             paths: paths.map(|above| format!("{above}{}", key::canonical(key))).collect(),
+            has_own: self.has_own,
         }
     }
 
@@ -151,7 +96,7 @@ impl<'a> Section<'a> {
         let entry = self.entry()?;
         let text = self.reader.text(entry);
         let value = T::from_setting(&text);
-        value.map_err(|why| self.reader.fail(entry.fault(format!("`{text}` is {why}")))).ok()
+        value.map_err(|why| self.reader.fail(entry.fault(format!("`{text:.200}` is {why}")))).ok()
     }
 
     /// The value of `key`, or else what `default` converts to.
@@ -170,7 +115,10 @@ impl<'a> Section<'a> {
     }
 
     pub(super) fn compile(&self, key: &str, text: &str, root: Root) -> Option<Expression> {
-        let compiled = Expression::compile(text, root, &self.reader.closures);
+        let compiled = Expression::compile(text, root, self.reader.closures.as_ref());
+        if self.reader.is_rehearsal() && text.starts_with('@') && compiled.is_ok() {
+            self.warn(key, "needs a closure of that name, from `App::builder().expression(..)`");
+        }
         compiled.map_err(|why| self.fail(key, format!("in `{text:.200}`, {why}"))).ok()
     }
 
@@ -189,14 +137,9 @@ impl<'a> Section<'a> {
                     );
                 }
             }
-            let above = path.replace('.', "").len();
-            for (name, entry) in self.reader.properties.variables_under(path) {
-                let written = entry.key.to_lowercase().replace('_', ".");
-                let mut rests = written.match_indices('.').map(|(at, _)| &written[at + 1..]);
-                if let Some(rest) = rests.find(|rest| key::fold(rest) == name[above..]) {
-                    let in_file = map.keys().find(|key| key::fold(key) == name[above..]).cloned();
-                    map.insert(in_file.unwrap_or(rest.to_owned()), self.reader.text(entry));
-                }
+            for (words, entry) in self.variables(path) {
+                let in_file = map.keys().find(|key| key::fold(key) == words.concat()).cloned();
+                map.insert(in_file.unwrap_or(words.join(".")), self.reader.text(entry));
             }
         }
         map
@@ -219,6 +162,17 @@ impl<'a> Section<'a> {
         self.reader.warn(self.fault(key, message.into()));
     }
 
+    /// Records that this machine lacks something that `key` names, such as a file. That is a
+    /// fault at start-up, and a warning in `streambind check`.
+    pub fn lack(&self, key: &str, message: impl Into<String>) {
+        self.reader.report(!self.reader.is_rehearsal(), self.fault(key, message.into()));
+    }
+
+    /// Whether `key` has no placeholder that waits for the deployment.
+    pub(crate) fn is_settled(&self, key: &str) -> bool {
+        !self.at(key).entry().is_some_and(|entry| self.reader.is_unsettled(entry))
+    }
+
     fn fault(&self, key: &str, message: String) -> Fault {
         match self.at(key).entry() {
             Some(entry) => entry.fault(message),
@@ -228,7 +182,7 @@ impl<'a> Section<'a> {
 
     /// Whether this key is set, and not by a default.
     pub(super) fn is_own(&self) -> bool {
-        self.reader.properties.get(&self.paths[0]).is_some()
+        self.has_own && self.reader.properties.get(&self.paths[0]).is_some()
     }
 
     /// The entry that gives this very key a value.
@@ -257,18 +211,41 @@ impl<'a> Section<'a> {
         self.reader
     }
 
-    /// The names directly below this key, as written, each with one of its entries.
-    pub(super) fn children(&self) -> Vec<(&'a str, &'a Entry)> {
+    /// The variables below `path`, each with its words from there on.
+    fn variables(&self, path: &str) -> impl Iterator<Item = (Vec<String>, &'a Entry)> {
+        let below = self.reader.properties.variables_under(path);
+        let own = below.filter(|(name, entry)| *name == key::variable(&entry.key));
+        own.filter_map(|(_, entry)| Some((words_below(path, entry)?, entry)))
+            .filter(|(words, _)| !words.is_empty())
+    }
+
+    /// The names directly below this key, as written, each with one of its entries. In a variable,
+    /// a name ends where one of the folded `keys` begins.
+    pub(super) fn children(&self, keys: &[&str]) -> Vec<(String, &'a Entry)> {
+        let mut children = self.children_in_files();
+        for (words, entry) in self.paths.iter().flat_map(|path| self.variables(path)) {
+            children.extend(leading_name(&words, keys).map(|name| (name, entry)));
+        }
+        let mut seen = HashSet::default();
+        children.retain(|(name, _)| seen.insert(key::fold(name)));
+        children
+    }
+
+    /// Spring drops the `|` of a composition from a name.
+    pub(super) fn children_in_files(&self) -> Vec<(String, &'a Entry)> {
         let mut seen = HashSet::default();
         let mut children = Vec::new();
         for path in &self.paths {
             for (canonical, entry) in self.reader.properties.under(path) {
-                let below = key::segments(&canonical[path.len()..]);
-                if below.first().is_some_and(|name| seen.insert(*name)) {
+                let folded = canonical[path.len()..].split('.').nth(1);
+                if let Some(folded) = folded.filter(|name| seen.insert(*name)) {
+                    // Prefixes differ in length, so look for it after its parent.
                     let written = key::segments(&entry.key);
-                    // Prefixes differ in length, so count from the end.
-                    let name = written.iter().rev().nth(below.len() - 1);
-                    children.extend(name.map(|name| (*name, entry)));
+                    let is_it = |pair: &&[&str]| {
+                        path.ends_with(&key::fold(pair[0])) && key::fold(pair[1]) == folded
+                    };
+                    let name = written.windows(2).find(is_it);
+                    children.extend(name.map(|pair| (pair[1].replace('|', ""), entry)));
                 }
             }
         }

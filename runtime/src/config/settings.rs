@@ -32,7 +32,7 @@ settings! {
 settings! {
     /// Under `function`.
     pub(super) struct FunctionSettings {
-        /// The functions to bind, parted by `;`.
+        /// The functions or compositions to bind, parted by `;`.
         pub(super) definition: Option<String>,
         /// Whether to choose functions to bind when there is no definition.
         pub(super) autodetect: bool = "true",
@@ -42,7 +42,8 @@ settings! {
 settings! {
     /// Under `bindings.<name>` and `default`.
     pub(super) struct BindingSettings {
-        /// Where messages go or come from; the binding's name if unset. An input takes a list.
+        /// Where messages go or come from; the binding's name if unset. An input takes a list, and
+        /// consumes each separately.
         pub(super) destination: Vec<String>,
         /// The consumer group of an input. Without one, each instance gets its own copy.
         pub(super) group: Option<String>,
@@ -68,9 +69,10 @@ settings! {
         pub(super) batch_timeout: Option<Duration>,
         /// The header that names the variant of an enum payload.
         pub(super) type_header: Option<String>,
-        /// When an input is acknowledged: `auto`, `manual` or `none`.
+        /// When an input is acknowledged: `auto`, `manual` or `none`. If unset, `manual` for a function
+        /// that takes an `Ack`, and otherwise `auto`.
         pub(super) ack_mode: Option<AckMode>,
-        /// How many calls of the handler may run at once.
+        /// How many calls of the handler may run at once, up to 4,096.
         pub(super) concurrency: Count = "1",
         /// The most unsettled messages for each concurrent call. Follows the handler if unset.
         pub(super) prefetch: Option<Count>,
@@ -84,11 +86,11 @@ settings! {
         pub(super) back_off_multiplier: Multiplier = "2.0",
         /// Whether an error that is not `HandlerError::retry` is retried.
         pub(super) default_retryable: bool = "true",
-        /// How long one call of the handler may take.
+        /// How long one call of the handler may take. It can end a call only at an `.await`.
         pub(super) timeout: Option<Duration>,
-        /// Whether the input reads this instance's partitions.
+        /// Whether the input reads this instance's partitions. It needs a `group`.
         pub(super) partitioned: bool = "false",
-        /// After the last attempt: `dead-letter`, `nack`, `requeue`, `discard` or a function.
+        /// After the last attempt: `dead-letter` if unset, `nack`, `requeue`, `discard` or a function.
         pub(super) recoverer: Option<String>,
     }
 }
@@ -120,19 +122,21 @@ settings! {
         pub(super) send_timeout: Duration = "30s",
         /// What happens to a message that no queue takes: `keep`, `fail` or `drop`.
         pub(super) on_unrouted: OnUnrouted = "keep",
-        /// The most messages that are sent and not yet confirmed: 1,024, or the binder's own default.
+        /// The most messages that are sent and not yet confirmed: 1,024, or on Kafka 8,192.
         pub(super) max_in_flight: Option<Count>,
     }
 }
 
 settings! {
-    /// Under a binding's `producer`, beside the keys of `EXPRESSIONS`.
+    /// Under a binding's `producer`, beside the keys of `PRODUCER`.
     pub(super) struct PartitionSettings {
-        /// How many partitions the keys are spread over.
+        /// How many partitions the keys are spread over, up to 10,000.
         pub(super) partition_count: Count = "1",
-        /// `murmur2` as Spring Cloud Stream 5.1 and later, or `hash-code` as earlier versions.
+        /// `murmur2` of the key's text, as Spring Cloud Stream 5.1 and later; or Java's `hash-code`, as
+        /// earlier versions.
         pub(super) partition_hash: PartitionHash = "murmur2",
         /// The key's type in Java, which decides its hash code: `string`, `integer`, `long` or `uuid`.
+        /// If unset, its JSON tells; a UUID, and a `Long` that can be negative, need this.
         pub(super) partition_key_type: Option<KeyType>,
     }
 }
@@ -140,23 +144,74 @@ settings! {
 settings! {
     /// Under a binding's `consumer`, and directly under `streambind`.
     pub(super) struct InstanceSettings {
-        /// How many instances of the app there are.
+        /// How many instances of the app there are. An index that is not below it gets a warning.
         pub(super) instance_count: Limit<u32> = "-1",
-        /// The partition that this instance reads.
+        /// The partition that this instance reads. With -1, `INSTANCE_INDEX`, `CF_INSTANCE_INDEX` or 0.
         pub(super) instance_index: Limit<u32> = "-1",
-        /// The partitions that this instance reads, in place of `instance-index`.
+        /// The partitions that this instance reads, in place of `instance-index`. Each has its own `concurrency`.
         pub(super) instance_index_list: Vec<u32>,
     }
 }
 
-/// A binding's keys that hold an expression, or the name of a closure.
-const EXPRESSIONS: [&str; 5] = [
-    "consumer.ordering-key-expression",
-    "producer.partition-key-expression",
-    "producer.partition-key-extractor-name",
-    "producer.partition-selector-expression",
-    "producer.partition-selector-name",
+/// The keys that are read one by one, with their meanings.
+type Keys = [(&'static str, &'static str)];
+
+const FUNCTION: &Keys = &[
+    ("bindings.*", "Another name for a function's binding, under which it is then configured."),
+    (
+        "routing.enabled",
+        "True binds the router when there is neither a definition nor an expression.",
+    ),
+    ("routing-expression", "What names the router's function for each message."),
 ];
+
+const CONSUMER: &Keys = &[
+    (
+        "ordering-key-expression",
+        "With `concurrency`, only messages that have the same such key keep their order.",
+    ),
+    (
+        "header-mode",
+        "On Kafka, `none` or `raw` reads no headers. Otherwise it can only be `headers`.",
+    ),
+    (
+        "use-native-decoding",
+        "Accepted on Kafka, where a `value.deserializer` always applies, and refused elsewhere.",
+    ),
+];
+
+const PRODUCER: &Keys = &[
+    ("partition-key-expression", "The key. Setting it makes the output partitioned."),
+    ("partition-key-extractor-name", "A closure, in place of that."),
+    (
+        "partition-selector-expression",
+        "From the key, which is `#root`, to a whole number, in place of the hash.",
+    ),
+    ("partition-selector-name", "A closure, in place of that."),
+    (
+        "dynamic-partition-updates-enabled",
+        "On Kafka, whether to notice partitions that are added later.",
+    ),
+    (
+        "header-mode",
+        "On Kafka, `none` or `raw` writes no headers. Otherwise it can only be `headers`.",
+    ),
+    (
+        "use-native-encoding",
+        "On Kafka, whether `value.serializer` applies. It is refused elsewhere.",
+    ),
+];
+
+const BINDER: &Keys = &[
+    ("type", "The binder's type; its name if unset."),
+    ("environment", "A whole tree of settings that only this binder sees."),
+];
+
+/// In a variable, the folded keys that can follow the name of a binding, and of a binder.
+pub(super) const AFTER_BINDING: &[&str] =
+    &["destination", "group", "contenttype", "binder", "errorhandler", "consumer", "producer"];
+pub(super) const AFTER_BINDER: &[&str] =
+    &["type", "environment", "inheritenvironment", "defaultcandidate", "reconnect"];
 
 settings! {
     /// Under a producer's `poller`, `spring.integration.poller` and `poller`.
@@ -165,7 +220,9 @@ settings! {
         pub(crate) fixed_delay: Duration = "1s",
         /// The time from the start of one poll to the start of the next, in place of `fixed-delay`.
         pub(crate) fixed_rate: Option<Duration>,
-        /// When to poll, in place of any of the waits.
+        /// When to poll, in place of all the waits: six fields with seconds first, such as
+        /// `0 0 9 * * MON-FRI`, in the machine's time zone. A time that passes during a poll or a
+        /// pause is skipped.
         pub(crate) cron: Option<Cron>,
         /// The wait before the first poll.
         pub(crate) initial_delay: Duration = "0",
@@ -215,28 +272,27 @@ pub(super) const BINDING_PATHS: [&str; 2] = ["bindings.*", "default"];
 
 pub(super) fn declare(schema: &mut Schema) {
     schema.settings::<AppSettings>("");
-    schema.settings::<InstanceSettings>("");
     schema.settings::<FunctionSettings>("function");
-    for key in ["bindings.*", "routing.enabled", "routing-expression"] {
-        schema.key(&format!("function.{key}"));
-    }
+    schema.keys("function", FUNCTION);
     for binding in BINDING_PATHS {
+        let (consumer, producer) = (format!("{binding}.consumer"), format!("{binding}.producer"));
         schema.settings::<BindingSettings>(binding);
-        schema.settings::<InstanceSettings>(&format!("{binding}.consumer"));
-        schema.settings::<PartitionSettings>(&format!("{binding}.producer"));
-        EXPRESSIONS.iter().for_each(|key| schema.key(&format!("{binding}.{key}")));
-        schema.settings::<ConsumerSettings>(&format!("{binding}.consumer"));
-        schema.settings::<BreakerSettings>(&format!("{binding}.consumer.circuit-breaker"));
-        schema.settings::<ProducerSettings>(&format!("{binding}.producer"));
-        schema.settings::<PollerSettings>(&format!("{binding}.producer.poller"));
+        schema.settings::<ConsumerSettings>(&consumer);
+        schema.keys(&consumer, CONSUMER);
+        schema.settings::<BreakerSettings>(&format!("{consumer}.circuit-breaker"));
+        schema.settings::<InstanceSettings>(&consumer);
+        schema.settings::<ProducerSettings>(&producer);
+        schema.keys(&producer, PRODUCER);
+        schema.settings::<PartitionSettings>(&producer);
+        schema.settings::<PollerSettings>(&format!("{producer}.poller"));
     }
+    schema.settings::<InstanceSettings>("");
     schema.settings::<PollerSettings>("poller");
-    schema.settings::<ReconnectSettings>("reconnect");
-    schema.settings::<ShutdownSettings>("shutdown");
-    schema.key("binders.*.type");
-    schema.key("binders.*.environment");
+    schema.keys("binders.*", BINDER);
     schema.settings::<BinderSettings>("binders.*");
+    schema.settings::<ReconnectSettings>("reconnect");
     schema.settings::<ReconnectSettings>("binders.*.reconnect");
+    schema.settings::<ShutdownSettings>("shutdown");
 }
 
 impl FromSetting for PartitionHash {

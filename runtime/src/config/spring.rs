@@ -3,7 +3,6 @@
 use super::{
     Reader, Schema,
     Unserved::{self, Advice, Harmless, Refused},
-    key,
     settings::BINDING_PATHS,
 };
 
@@ -23,10 +22,8 @@ pub(super) const CONSUMER: &Table = &[
     ("retryable-exceptions.**", Advice("return `HandlerError::reject` to skip the retries")),
 ];
 
-pub(super) const PRODUCER: &Table = &[
-    ("dynamic-partition-updates-enabled", Harmless),
-    ("error-channel-enabled", Advice("each send is confirmed, and fails where it was made")),
-];
+pub(super) const PRODUCER: &Table =
+    &[("error-channel-enabled", Advice("each send is confirmed, and fails where it was made"))];
 
 /// Some binders act on these.
 const WIRE: &Table = &[
@@ -38,26 +35,14 @@ const WIRE: &Table = &[
 
 pub(super) const POLLER: &Table = &[("time-unit", Refused(&["milliseconds"]))];
 
-/// Spring Boot's keys that choose which files and documents apply.
-const BOOT: [&str; 7] = [
-    "spring.config.activate.on-profile",
-    "spring.config.additional-location",
-    "spring.config.import",
-    "spring.config.location",
-    "spring.profiles",
-    "spring.profiles.active",
-    "spring.profiles.include",
-];
-
 pub(super) fn declare(schema: &mut Schema) {
     schema.unserved("", APP);
-    schema.unserved("poller", POLLER);
     for binding in BINDING_PATHS {
-        schema.unserved(binding, WIRE);
         schema.unserved(&format!("{binding}.consumer"), CONSUMER);
         schema.unserved(&format!("{binding}.producer"), PRODUCER);
         schema.unserved(&format!("{binding}.producer.poller"), POLLER);
     }
+    schema.unserved("poller", POLLER);
 }
 
 /// For a binding whose binder has no options for its wire format. `side` is `consumer` or `producer`.
@@ -68,9 +53,4 @@ pub(crate) fn refuse_wire_options(reader: &Reader, binding: &str, side: &str) {
 
 pub(super) fn check_app(reader: &Reader) {
     reader.root().check_unserved(APP);
-    for entry in BOOT.iter().filter_map(|name| reader.properties.get(&key::canonical(name))) {
-        if !entry.text.is_empty() {
-            reader.fail(entry.fault("is not supported; name each file with `config_file`"));
-        }
-    }
 }

@@ -1,7 +1,7 @@
-use super::{Schema, Section, key};
+use super::{Schema, Section, key, reference::Meaning};
 
 /// What to say about a Spring key that is not acted on.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unserved {
     /// It would change delivery, security or the bytes on the wire, so start-up fails on any
     /// value but these, which are in lower case and have no punctuation.
@@ -15,7 +15,8 @@ pub enum Unserved {
 impl Schema {
     /// Declares keys below `path` that are not acted on. One that ends in `.**` covers a subtree.
     pub fn unserved(&mut self, path: &str, keys: &[(&str, Unserved)]) {
-        keys.iter().for_each(|(key, _)| self.key(&format!("{path}.{key}")));
+        keys.iter()
+            .for_each(|(key, unserved)| self.declare(path, key, Meaning::Unserved(*unserved)));
     }
 }
 

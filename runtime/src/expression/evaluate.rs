@@ -73,21 +73,34 @@ fn apply(operator: Operator, left: &Value, right: &Value) -> Result<Value, Strin
         Operator::Add if matches!((left, right), (Value::Text(_), _) | (_, Value::Text(_))) => {
             return Ok(format!("{left}{right}").into());
         }
-        Operator::Add | Operator::Subtract | Operator::OrElse => {
-            return arithmetic(operator == Operator::Add, left, right);
-        }
+        _ => return arithmetic(operator, left, right),
     }))
 }
 
 /// As in Java: the wider type wins, and integers wrap.
-fn arithmetic(adds: bool, left: &Value, right: &Value) -> Result<Value, String> {
+fn arithmetic(operator: Operator, left: &Value, right: &Value) -> Result<Value, String> {
     if let Some((a, b)) = left.as_i64().zip(right.as_i64()) {
-        let result = if adds { a.wrapping_add(b) } else { a.wrapping_sub(b) };
+        let result = match operator {
+            Operator::Divide | Operator::Remainder if b == 0 => {
+                return Err("division by zero".into());
+            }
+            Operator::Divide => a.wrapping_div(b),
+            Operator::Remainder => a.wrapping_rem(b),
+            Operator::Multiply => a.wrapping_mul(b),
+            Operator::Subtract => a.wrapping_sub(b),
+            _ => a.wrapping_add(b),
+        };
         let is_long = matches!((left, right), (Value::Long(_), _) | (_, Value::Long(_)));
         return Ok(if is_long { Value::Long(result) } else { Value::Int(result as i32) });
     }
-    let (a, b) = left.as_f64().zip(right.as_f64()).ok_or("`+` and `-` need two numbers")?;
-    Ok(Value::Double(if adds { a + b } else { a - b }))
+    let (a, b) = left.as_f64().zip(right.as_f64()).ok_or("arithmetic needs two numbers")?;
+    Ok(Value::Double(match operator {
+        Operator::Divide => a / b,
+        Operator::Remainder => a % b,
+        Operator::Multiply => a * b,
+        Operator::Subtract => a - b,
+        _ => a + b,
+    }))
 }
 
 fn compare(left: &Value, right: &Value) -> Option<Ordering> {

@@ -62,6 +62,9 @@ enum Method {
 enum Operator {
     Add,
     Subtract,
+    Multiply,
+    Divide,
+    Remainder,
     Equal,
     NotEqual,
     Less,
@@ -73,8 +76,12 @@ enum Operator {
 }
 
 impl Expression {
-    /// An error gives the position of the fault.
-    pub(crate) fn compile(text: &str, root: Root, closures: &Closures) -> Result<Self, String> {
+    /// An error gives the position of the fault. With no `closures`, any name passes for one.
+    pub(crate) fn compile(
+        text: &str,
+        root: Root,
+        closures: Option<&Closures>,
+    ) -> Result<Self, String> {
         Ok(Self { text: text.into(), node: Arc::new(parse::parse(text, root, closures)?) })
     }
 

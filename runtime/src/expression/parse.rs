@@ -15,9 +15,13 @@ const COMPARISONS: [(&str, Operator); 6] = [
     (">", Operator::Greater),
 ];
 
+const SUMS: &[(&str, Operator)] = &[("+", Operator::Add), ("-", Operator::Subtract)];
+const PRODUCTS: &[(&str, Operator)] =
+    &[("*", Operator::Multiply), ("/", Operator::Divide), ("%", Operator::Remainder)];
+
 type Parsed<T> = Result<T, String>;
 
-pub(super) fn parse(text: &str, root: Root, closures: &Closures) -> Parsed<Node> {
+pub(super) fn parse(text: &str, root: Root, closures: Option<&Closures>) -> Parsed<Node> {
     let mut parser = Parser { text, rest: text.trim_start(), tokens: 0, root, closures };
     let node = parser.expression()?;
     if parser.rest.is_empty() {
@@ -33,7 +37,7 @@ struct Parser<'a> {
     rest: &'a str,
     tokens: usize,
     root: Root,
-    closures: &'a Closures,
+    closures: Option<&'a Closures>,
 }
 
 /// What the part before a `.` or `[` stands for.
@@ -63,13 +67,19 @@ impl<'a> Parser<'a> {
     }
 
     fn sum(&mut self) -> Parsed<Node> {
-        let mut sum = self.operand()?;
-        while let Some((_, operator)) =
-            [("+", Operator::Add), ("-", Operator::Subtract)].iter().find(|(s, _)| self.eat(s))
-        {
-            sum = binary(*operator, sum, self.operand()?);
+        self.chain(SUMS, |parser| parser.chain(PRODUCTS, Self::operand))
+    }
+
+    fn chain(
+        &mut self,
+        operators: &[(&str, Operator)],
+        part: fn(&mut Self) -> Parsed<Node>,
+    ) -> Parsed<Node> {
+        let mut left = part(self)?;
+        while let Some((_, operator)) = operators.iter().find(|(symbol, _)| self.eat(symbol)) {
+            left = binary(*operator, left, part(self)?);
         }
-        Ok(sum)
+        Ok(left)
     }
 
     fn operand(&mut self) -> Parsed<Node> {
@@ -105,7 +115,10 @@ impl<'a> Parser<'a> {
             inner
         } else if self.eat("@") {
             let name = self.word(|c| c == '-');
-            let Some(closure) = self.closures.get(name) else {
+            let Some(closures) = self.closures else {
+                return Ok(Receiver::Value(Node::Literal(HeaderValue::Null)));
+            };
+            let Some(closure) = closures.get(name) else {
                 return self.fail(
                     start,
                     &format!(

@@ -12,7 +12,7 @@ fn message(body: &str) -> Envelope {
 
 fn compile(text: &str, root: Root) -> Result<Expression, String> {
     let size: Closure = Arc::new(|message| Ok((message.size() as i32).into()));
-    Expression::compile(text, root, &[("by-size".to_owned(), size)].into())
+    Expression::compile(text, root, Some(&[("by-size".to_owned(), size)].into()))
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn springs_forms_have_springs_values() {
 fn anything_else_is_refused_with_its_position() {
     for (text, expected) in [
         ("orders.created", "position 1: `orders` is neither"),
-        ("payload.id % 3", "position 12: this is not supported"),
+        ("payload.id ^ 3", "position 12: this is not supported"),
         ("T(java.lang.Runtime).getRuntime()", "position 1: the method `T`"),
         ("payload.name.toUpperCase()", "position 14: the method `toUpperCase`"),
         ("'é' + 'open", "position 7: this quote"),
@@ -143,7 +143,7 @@ fn a_selector_works_on_the_key_and_a_key_must_exist_and_fit() {
 fn no_text_makes_the_parser_or_the_evaluator_panic() {
     let pieces = [
         "payload", "headers", ".", "id", "[", "]", "'", "\"", "é", "(", ")", "?", ":", "+", "-",
-        "1", " ", "@", "#root", "get", "==", "equals",
+        "%0", "1", " ", "@", "#root", "get", "==", "equals",
     ];
     let (mut random, order) = (fastrand::Rng::with_seed(7), message(r#"{"id":[1]}"#));
     let mut valid = 0;
@@ -156,4 +156,58 @@ fn no_text_makes_the_parser_or_the_evaluator_panic() {
         );
     }
     assert!(valid > 100, "{valid}");
+}
+
+/// The text of a whole number, in a random form, and the number that Java would compute.
+fn any_number(random: &mut fastrand::Rng, depth: u32) -> (String, i32) {
+    let space = [" ", "", "\t "][random.usize(..3)];
+    let form = random.u32(..if depth == 0 { 3 } else { 8 });
+    let mut part = || any_number(random, depth - 1);
+    match form {
+        0 => {
+            let number = random.i32(..) >> random.u32(..32);
+            (number.to_string(), number)
+        }
+        1 => (
+            ["headers['cust-no']", "#root.getHeaders().get(\"cust-no\")"][random.usize(..2)].into(),
+            7,
+        ),
+        2 => (
+            ["payload.n[0]", "payload?.getN()[0]", "payload['n'].get(0)"][random.usize(..3)].into(),
+            40,
+        ),
+        3 => {
+            let [(a, x), (b, y), (c, z)] = [part(), part(), part()];
+            (format!("({a}{space}-{space}{b}+{c})"), x.wrapping_sub(y).wrapping_add(z))
+        }
+        4 => {
+            let [(a, x), (b, y), (c, z)] = [part(), part(), part()];
+            (format!("({a}{space}<={b}?{space}{c}:{a})"), if x <= y { z } else { x })
+        }
+        6 => {
+            let [(a, x), (b, y), (c, z)] = [part(), part(), part()];
+            (
+                format!("({a}+{b}{space}*{c}/3%{space}-7)"),
+                x.wrapping_add(y.wrapping_mul(z) / 3 % -7),
+            )
+        }
+        5 => {
+            let (text, number) = part();
+            (format!("(headers.absent{space}?:{text})"), number)
+        }
+        _ => {
+            let (text, number) = part();
+            (format!("({space}{text}).hashCode()"), number)
+        }
+    }
+}
+
+#[test]
+fn a_random_expression_has_the_value_of_its_parts() {
+    let (mut random, order) = (fastrand::Rng::with_seed(11), message(r#"{"n":[40]}"#));
+    for _ in 0..5000 {
+        let (text, expected) = any_number(&mut random, 2);
+        let value = compile(&text, Root::Message).and_then(|compiled| compiled.evaluate(&order));
+        assert_eq!(value.map(|value| value.as_i64()), Ok(Some(expected.into())), "{text}");
+    }
 }

@@ -17,11 +17,12 @@ settings! {
         pub(super) brokers: Vec<String> = "localhost",
         /// The port of each of `brokers` that has none.
         pub(super) default_broker_port: u16 = "9092",
-        /// The producers' `acks`.
+        /// The producers' `acks`; `all` if unset.
         pub(super) required_acks: Option<String>,
-        /// Whether to create the topics that are missing.
+        /// Whether to create the topics that are missing. If not, and the broker does not either, the
+        /// app says which topic is missing and waits for it.
         pub(crate) auto_create_topics: bool = "true",
-        /// Whether to add partitions to a topic that has too few.
+        /// Whether to add partitions to a topic that has too few. If not, an output on one fails start-up.
         pub(crate) auto_add_partitions: bool = "false",
         /// Whether to apply `topic.properties` to a topic that exists.
         pub(crate) auto_alter_topics: bool = "false",
@@ -29,13 +30,14 @@ settings! {
         pub(crate) min_partition_count: Count = "1",
         /// The replicas of a new topic; -1 leaves that to the broker.
         pub(crate) replication_factor: i32 = "-1",
-        /// How long a silent cluster has before it counts as lost.
+        /// How long a silent cluster has before it counts as lost. A bare number is seconds.
         pub(crate) health_timeout: Seconds = "60",
-        /// If this is set, a consumer that lacks a permission keeps trying, and does not end the app.
+        /// If this is set, a consumer that lacks a permission keeps trying, as `reconnect` says, and does not end the app.
         pub(crate) authorization_exception_retry_interval: Option<Duration>,
-        /// How long start-up waits for an input's first partitions.
+        /// How long start-up waits for an input's first partitions. Not in Spring.
         pub(crate) join_timeout: Duration = "10s",
-        /// How long the running work of a revoked partition may take.
+        /// How long the running work of a revoked partition may take: at most half of
+        /// `max.poll.interval.ms`. Not in Spring.
         pub(crate) revoke_timeout: Duration = "10s",
     }
 }
@@ -68,7 +70,10 @@ const TRANSACTION_ID_PREFIX: &str = "transaction.transaction-id-prefix";
 pub(super) fn declare(schema: &mut Schema) {
     schema.settings::<BinderKeys>("kafka.binder");
     schema.unserved("kafka.binder", UNSERVED);
-    schema.key(&format!("kafka.binder.{TRANSACTION_ID_PREFIX}"));
+    schema.keys(
+        "kafka.binder",
+        &[(TRANSACTION_ID_PREFIX, "Turns transactions on, and starts their ids.")],
+    );
     binding::declare_producer(schema, "kafka.binder.transaction.producer");
 }
 

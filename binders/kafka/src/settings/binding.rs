@@ -18,19 +18,23 @@ use crate::wire::{Format, HeaderPatterns};
 settings! {
     /// Under a binding's `consumer`.
     pub(crate) struct ConsumerKeys {
-        /// Whether the group shares the partitions out. If not, the instance index chooses them.
+        /// Whether the group shares the partitions out. If not, this instance reads those whose number
+        /// modulo `instance-count` is `instance-index`.
         pub(crate) auto_rebalance_enabled: bool = "true",
-        /// Where a group with no offsets starts: `earliest`, or `latest` if it is anonymous.
+        /// Where a group with no offsets starts: `earliest` or `latest`. If unset, the first, or for an
+        /// anonymous consumer the second.
         pub(crate) start_offset: Option<StartOffset>,
         /// Whether to go to `start-offset` the first time that this process gets a partition.
         pub(crate) reset_offsets: bool = "false",
         /// Whether to create the dead-letter topic at start-up, and not when it is first needed.
+        /// Failures are dead-lettered either way.
         pub(crate) enable_dlq: bool = "false",
         /// The dead-letter topic, in place of `error.<destination>.<group>`.
         pub(crate) dlq_name: Option<String>,
         /// Its partitions, in place of as many as the destination has.
         pub(crate) dlq_partitions: Option<Count>,
-        /// Whether the destination is a regular expression for the topics to read.
+        /// Whether the destination is a regular expression for the topics to read: POSIX's, with `\d`
+        /// and `\w`, and no comma.
         pub(crate) destination_is_pattern: bool = "false",
     }
 }
@@ -38,7 +42,7 @@ settings! {
 settings! {
     /// Under a binding's `producer`.
     pub(crate) struct ProducerKeys {
-        /// The headers to write.
+        /// The headers to write. The first match decides, and `!` negates.
         pub(crate) header_patterns: HeaderPatterns = "*",
         /// Whether a message's `kafka_topic` header replaces the destination.
         pub(crate) use_topic_header: bool = "false",
@@ -47,7 +51,6 @@ settings! {
 
 const UNSERVED_CONSUMER: &[(&str, Unserved)] = &[
     ("ack-each-record", Harmless),
-    ("auto-commit-offset", Refused(&["true"])),
     ("auto-commit-on-error", Harmless),
     (
         "common-error-handler-bean-name",
@@ -88,7 +91,11 @@ pub(super) fn declare(schema: &mut Schema, path: &str) {
     let consumer = format!("{path}.consumer");
     schema.settings::<ConsumerKeys>(&consumer);
     schema.unserved(&consumer, UNSERVED_CONSUMER);
-    schema.key(&format!("{consumer}.ack-mode"));
+    let modes = "`MANUAL` and `MANUAL_IMMEDIATE` are `manual`, and Spring's other modes `auto`.";
+    schema.keys(
+        &consumer,
+        &[("ack-mode", modes), ("auto-commit-offset", "The older key: false is `MANUAL`.")],
+    );
     declare_either(schema, &consumer);
     declare_producer(schema, &format!("{consumer}.dlq-producer-properties"));
     declare_producer(schema, &format!("{path}.producer"));
@@ -97,17 +104,21 @@ pub(super) fn declare(schema: &mut Schema, path: &str) {
 pub(super) fn declare_producer(schema: &mut Schema, path: &str) {
     schema.settings::<ProducerKeys>(path);
     schema.unserved(path, UNSERVED_PRODUCER);
-    for key in SHORTHANDS.map(|(key, _)| key).into_iter().chain(["message-key-expression"]) {
-        schema.key(&format!("{path}.{key}"));
+    schema.keys(path, &[("message-key-expression", "The record's key.")]);
+    for (key, property) in SHORTHANDS {
+        schema.keys(path, &[(key, &format!("Short for the producer's `{property}`."))]);
     }
     declare_either(schema, path);
 }
 
 fn declare_either(schema: &mut Schema, path: &str) {
-    for key in ["configuration.**", "topic.properties.**", "topic.replicas-assignments.**"] {
-        schema.key(&format!("{path}.{key}"));
-    }
-    schema.key(&format!("{path}.topic.replication-factor"));
+    let keys = [
+        ("configuration.**", "The client's properties, over those of the binder."),
+        ("topic.properties.**", "The properties of a new topic."),
+        ("topic.replication-factor", "Its replicas, in place of the binder's."),
+        ("topic.replicas-assignments.**", "The brokers of each of its partitions, from 0."),
+    ];
+    schema.keys(path, &keys);
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -136,12 +147,13 @@ impl FromSetting for SpringAckMode {
 }
 
 pub(crate) fn input_defaults(settings: &Section<'_>, binding: &str) -> InputDefaults {
-    let mode =
-        side(settings, binding, "consumer").or(&settings.at("kafka.listener")).get("ack-mode");
+    let consumer = side(settings, binding, "consumer");
+    let is_manual = consumer.get("auto-commit-offset") == Some(false);
+    let mode = consumer.get("ack-mode").or(is_manual.then_some(SpringAckMode(AckMode::Manual)));
+    let mode = mode.or_else(|| settings.get("kafka.listener.ack-mode"));
     let mut defaults = InputDefaults::default();
     defaults.ack_mode = mode.map(|SpringAckMode(mode)| mode);
-    let mut client =
-        Properties::gather(settings, Role::Consumer, Some(&side(settings, binding, "consumer")));
+    let mut client = Properties::gather(settings, Role::Consumer, Some(&consumer));
     defaults.batch_size =
         client.take("max.poll.records").and_then(|given| given.value.parse().ok());
     defaults
@@ -178,7 +190,10 @@ fn has_headers(common: &Section<'_>) -> bool {
     struct HeaderMode(bool);
     impl FromSetting for HeaderMode {
         fn from_setting(text: &str) -> Result<Self, String> {
-            Self::one_of(text, &[("headers", Self(true)), ("none", Self(false))])
+            Self::one_of(
+                text,
+                &[("headers", Self(true)), ("none", Self(false)), ("raw", Self(false))],
+            )
         }
     }
     common.get("header-mode").is_none_or(|HeaderMode(has_headers)| has_headers)

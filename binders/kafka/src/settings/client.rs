@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+#[cfg(feature = "client")]
 use rdkafka::{ClientConfig, config::RDKafkaLogLevel};
 use streambind_runtime::binder::Section;
 
@@ -207,6 +208,7 @@ impl Client {
         self.get(name)?.parse().ok()
     }
 
+    #[cfg(feature = "client")]
     pub(crate) fn config(&self) -> ClientConfig {
         // Left to librdkafka, OpenSSL would free its state at exit under threads that still use it.
         openssl_sys::init();

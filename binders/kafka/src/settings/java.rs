@@ -1,9 +1,11 @@
 //! What each of the Java client's properties is in librdkafka.
 
-use rdkafka::{ClientConfig, error::KafkaError, types::RDKafkaConfRes};
 use streambind_binder_common::matches;
 
-use super::layers::{Given, Role};
+use super::{
+    layers::{Given, Role},
+    native,
+};
 
 /// They tune the JVM's client, or what the runtime bounds in its own way.
 const HARMLESS: &[&str] = &[
@@ -43,9 +45,6 @@ const RESERVED: &[&str] = &[
 /// Ignoring one of these would change security, or where and how records are written.
 const WEIGHTY: &[&str] =
     &["interceptor.*", "partitioner.*", "sasl.*", "security.*", "ssl.*", "transactional.id"];
-
-/// librdkafka has these names too, and means something else.
-const FALSE_FRIENDS: &[&str] = &["ssl.cipher.suites", "transactional.id"];
 
 /// Java takes more, which files use for "no limit".
 const CEILINGS: [(&str, u64); 8] = [
@@ -98,15 +97,11 @@ pub(super) fn translate(name: &str, given: &Given<'_>, role: Role) -> Vec<(Strin
     };
     let value =
         &CEILINGS.iter().find(is_above).map_or(value.to_owned(), |(_, most)| most.to_string());
-    let refuse = || given.fail("is not supported, and is too important to ignore");
-    match ClientConfig::new().set(names[0], value).create_native_config() {
-        _ if is_among(FALSE_FRIENDS) => refuse(),
-        Ok(_) => return names.iter().map(|name| ((*name).into(), value.into())).collect(),
-        Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_INVALID, why, ..)) => {
-            given.fail(why.trim())
-        }
-        Err(_) if is_among(WEIGHTY) => refuse(),
-        Err(_) => given.warn("is not a property of Kafka's clients that is known here"),
+    match native::check(names[0], value) {
+        Some(Ok(())) => return names.iter().map(|name| ((*name).into(), value.into())).collect(),
+        Some(Err(why)) => given.fail(why),
+        None if is_among(WEIGHTY) => given.fail("is not supported, and is too important to ignore"),
+        None => given.warn("is not a property of Kafka's clients that is known here"),
     }
     Vec::new()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use streambind_runtime::binder::{
     ByteSize, Schema, Section,
-    Unserved::{self, Advice, Harmless},
+    Unserved::{self, Advice, Harmless, Refused},
 };
 
 use super::{BinderKeys, binding::SHORTHANDS};
@@ -20,6 +20,10 @@ pub(super) struct Given<'a> {
 impl Given<'_> {
     pub(super) fn fail(&self, message: impl Into<String>) {
         self.place.fail(&self.key, message);
+    }
+
+    pub(super) fn lack(&self, message: impl Into<String>) {
+        self.place.lack(&self.key, message);
     }
 
     pub(super) fn warn(&self, message: impl Into<String>) {
@@ -106,6 +110,9 @@ const UNSERVED: &[(&str, Unserved)] = &[
     ),
     ("retry.**", Harmless),
     ("streams.**", Harmless),
+    // Those of the Kafka Streams binder.
+    ("streams.binder.**", Refused(&[])),
+    ("streams.bindings.**", Refused(&[])),
     ("template.**", Harmless),
 ];
 
@@ -122,19 +129,36 @@ const ALIASES: [(&str, &str); 7] = [
 
 const JAAS: [&str; 2] = ["kafka.jaas", "kafka.binder.jaas"];
 
+const MAPS: &[(&str, &str)] = &[
+    ("configuration.**", "Properties of every client, over those of `spring.kafka`."),
+    ("consumer-properties.**", "Properties of the consumers, over those."),
+    ("producer-properties.**", "Properties of the producers, over those."),
+];
+
+const JAAS_KEYS: &[(&str, &str)] = &[
+    ("enabled", "False leaves the options out."),
+    ("options.**", "`username` and `password`, where there is no `sasl.jaas.config`."),
+];
+
 pub(super) fn declare(schema: &mut Schema) {
-    for (path, own) in
-        [("", &[][..]), ("admin", &[]), ("consumer", CONSUMER), ("producer", PRODUCER)]
-    {
-        let keys = EVERY_CLIENT.iter().chain(own).map(|(key, ..)| *key);
-        keys.chain(["properties.**"]).for_each(|key| schema.key(&format!("kafka.{path}.{key}")));
+    schema.keys("kafka.binder", MAPS);
+    for (path, own) in [
+        ("kafka", &[][..]),
+        ("kafka.admin", &[]),
+        ("kafka.consumer", CONSUMER),
+        ("kafka.producer", PRODUCER),
+    ] {
+        for (key, property, _) in EVERY_CLIENT.iter().chain(own) {
+            schema.keys(path, &[(key, &format!("The client's `{property}`."))]);
+        }
+        schema.keys(path, &[("properties.**", "Any of the client's properties.")]);
     }
-    for map in ["configuration", "consumer-properties", "producer-properties"] {
-        schema.key(&format!("kafka.binder.{map}.**"));
+    for path in JAAS {
+        schema.keys(path, JAAS_KEYS);
+        schema.unserved(path, &[("control-flag", Harmless), ("login-module", Harmless)]);
     }
-    for key in ["control-flag", "enabled", "login-module", "options.**"] {
-        JAAS.iter().for_each(|path| schema.key(&format!("{path}.{key}")));
-    }
+    schema
+        .keys("kafka", &[("listener.ack-mode", "The default of each Kafka binding's `ack-mode`.")]);
     schema.unserved("kafka", UNSERVED);
 }
 

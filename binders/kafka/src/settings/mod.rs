@@ -5,6 +5,7 @@ mod binding;
 mod client;
 mod java;
 mod layers;
+mod native;
 mod security;
 
 pub(crate) use binder::BinderKeys;

@@ -39,6 +39,15 @@ fn tls(
     ]
     .map(|name| given.take(name));
     let Some(native) = native else { return };
+    for kind in
+        ["ssl.truststore.type", "ssl.keystore.type"].iter().filter_map(|name| given.0.get(*name))
+    {
+        if kind.value.eq_ignore_ascii_case("jks") {
+            kind.warn(
+                "the store must be PKCS12 or PEM; convert JKS with `keytool -importkeystore`",
+            );
+        }
+    }
     let (trust, identity) = (trusted.or(trust_store), [chain, key, key_store]);
     let identity: Vec<_> = identity.into_iter().flatten().collect();
     let store = |location: &str, password: &str| Store {
@@ -56,7 +65,7 @@ fn tls(
     };
     match tls.authorities() {
         Ok(trusted) => native.extend(trusted.map(|all| ("ssl.ca.pem".into(), certificates(&all)))),
-        Err(why) => bundle.iter().chain(&trust).take(1).for_each(|given| given.fail(&why)),
+        Err(why) => bundle.iter().chain(&trust).take(1).for_each(|given| given.lack(&why)),
     }
     match tls.client() {
         Ok(None) => {}
@@ -64,7 +73,7 @@ fn tls(
             native.insert("ssl.certificate.pem".into(), certificates(&chain));
             native.insert("ssl.key.pem".into(), private_key(&key));
         }
-        Err(why) => bundle.iter().chain(&identity).take(1).for_each(|given| given.fail(&why)),
+        Err(why) => bundle.iter().chain(&identity).take(1).for_each(|given| given.lack(&why)),
     }
 }
 

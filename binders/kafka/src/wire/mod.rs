@@ -1,15 +1,21 @@
 //! Messages as records, in the form that Spring's binder reads and writes.
 
 mod format;
+mod name;
 mod patterns;
+#[cfg(feature = "client")]
 mod reader;
 mod typed;
+#[cfg(feature = "client")]
 mod writer;
 
 pub(crate) use format::Format;
+pub(crate) use name::check_name;
 pub(crate) use patterns::HeaderPatterns;
+#[cfg(feature = "client")]
 pub(crate) use reader::{Reader, Run};
 use streambind_runtime::{HeaderValue, Headers};
+#[cfg(feature = "client")]
 pub(crate) use writer::Writer;
 
 /// A JSON object from header name to Java class. Spring reads a header that it omits as bytes.

@@ -32,8 +32,16 @@ const KEYS: [(&str, &str, Kind); 11] = [
 ];
 
 pub(super) fn declare(schema: &mut Schema, path: &str) {
-    for prefix in ["", "dlq-"] {
-        KEYS.iter().for_each(|(key, ..)| schema.key(&format!("{path}.{prefix}{key}")));
+    for (prefix, queue) in [("", "queue"), ("dlq-", "dead-letter queue")] {
+        for (key, argument, kind) in &KEYS {
+            let doc = match kind {
+                Kind::Switch(value) => {
+                    format!("Whether the {queue} has `{argument}: {}`.", value.unwrap_or("true"))
+                }
+                _ => format!("The {queue}'s `{argument}`."),
+            };
+            schema.keys(path, &[(&format!("{prefix}{key}"), &doc)]);
+        }
     }
 }
 

@@ -27,11 +27,11 @@ settings! {
         pub(crate) delayed_exchange: bool = "false",
         /// Whether the queue's name leaves out the destination.
         pub(crate) queue_name_group_only: bool = "false",
-        /// Whether to declare and bind the queue.
+        /// Whether to declare and bind the queue. False uses one that exists.
         pub(crate) bind_queue: bool = "true",
         /// The key that binds the queue; `#` if unset.
         pub(crate) binding_routing_key: Option<String>,
-        /// Splits that key into several.
+        /// Splits that key into several. Spaces are part of a key.
         pub(crate) binding_routing_key_delimiter: Option<String>,
         /// Whether to declare the dead-letter exchange and queue, and point the queue at them.
         pub(crate) auto_bind_dlq: bool = "false",
@@ -49,7 +49,7 @@ settings! {
         dlq_dead_letter_exchange: Option<String>,
         /// The routing key for that.
         dlq_dead_letter_routing_key: Option<String>,
-        /// Which headers pass.
+        /// Which headers pass; `!` before a pattern stops them. Those that say how to read the body always pass.
         pub(crate) header_patterns: HeaderPatterns = "*",
     }
 }
@@ -67,11 +67,11 @@ settings! {
         batch_size: Option<Count>,
         /// For `consumer.batch-timeout`.
         receive_timeout: Option<Duration>,
-        /// False selects the `nack` recoverer.
+        /// False selects the `nack` recoverer, which drops the message if the queue has no dead-letter exchange.
         pub(crate) republish_to_dlq: bool = "true",
         /// With `republish-to-dlq: false` and `max-attempts: 1`, selects `requeue`.
         requeue_rejected: bool = "false",
-        /// Whether dead letters are `persistent` or `non-persistent`.
+        /// Whether dead letters are `persistent`, as if unset, or `non-persistent`.
         republish_delivery_mode: Option<Persistence>,
         /// The same, as Spring's code spells it.
         republish_delivey_mode: Option<Persistence>,
@@ -79,11 +79,11 @@ settings! {
         pub(crate) durable_subscription: bool = "true",
         /// Goes before the id in an anonymous queue's name.
         pub(crate) anonymous_group_prefix: String = "anonymous.",
-        /// Whether to be the queue's only consumer.
+        /// Whether to be the queue's only consumer. Another instance waits in start-up until it can be.
         pub(crate) exclusive: bool = "false",
         /// Whether a missing queue ends the app, or is waited for.
         pub(crate) missing_queues_fatal: bool = "false",
-        /// Goes before `#<n>` in consumer tags.
+        /// Goes before `#<n>` in consumer tags; the binding's name if unset.
         pub(crate) consumer_tag_prefix: Option<String>,
         /// The consumer's priority, if 0 or more.
         pub(crate) consumer_priority: i32 = "-1",
@@ -101,7 +101,8 @@ settings! {
         pub(crate) delivery_mode: Persistence = "persistent",
         /// Whether to compress bodies with gzip.
         pub(crate) compress: bool = "false",
-        /// Whether to pack messages that are ready together into Spring's batch format.
+        /// Whether to pack messages that are ready together, and have the same headers and routing key,
+        /// into Spring's batch format. None waits for others.
         pub(crate) batching_enabled: bool = "false",
         /// The most messages in a batch.
         pub(crate) batch_size: Count = "100",
@@ -119,6 +120,22 @@ settings! {
         pub(crate) exists: bool = "false",
     }
 }
+
+const BINDING_ARGUMENTS: &[(&str, &str)] = &[
+    ("queue-binding-arguments.**", "What binds the queue to a headers exchange."),
+    ("dlq-binding-arguments.**", "The same for the dead-letter queue."),
+];
+
+const EXPRESSIONS: &[(&str, &str)] = &[
+    ("routing-key-expression", "In place of `routing-key`."),
+    ("delay-expression", "Milliseconds for `x-delay`. It needs `delayed-exchange`."),
+];
+
+const ALTERNATE: &[(&str, &str)] = &[
+    ("type", "Its type; `topic` if unset."),
+    ("binding.queue", "A queue to declare and bind to it."),
+    ("binding.routing-key", "That queue's key; `#` if unset."),
+];
 
 const TRANSACTED: (&str, Unserved) = (
     "transacted",
@@ -153,23 +170,15 @@ pub(super) fn declare(schema: &mut Schema, path: &str) {
     for side in [&consumer, &producer] {
         schema.settings::<LayoutKeys>(side);
         arguments::declare(schema, side);
-        schema.key(&format!("{side}.queue-binding-arguments.**"));
-        schema.key(&format!("{side}.dlq-binding-arguments.**"));
+        schema.keys(side, BINDING_ARGUMENTS);
     }
     schema.settings::<ConsumerKeys>(&consumer);
     schema.unserved(&consumer, UNSERVED_CONSUMER);
     schema.settings::<ProducerKeys>(&producer);
     schema.settings::<AlternateKeys>(&format!("{producer}.alternate-exchange"));
     schema.unserved(&producer, UNSERVED_PRODUCER);
-    for key in [
-        "routing-key-expression",
-        "delay-expression",
-        "alternate-exchange.type",
-        "alternate-exchange.binding.queue",
-        "alternate-exchange.binding.routing-key",
-    ] {
-        schema.key(&format!("{producer}.{key}"));
-    }
+    schema.keys(&producer, EXPRESSIONS);
+    schema.keys(&format!("{producer}.alternate-exchange"), ALTERNATE);
 }
 
 /// What decides the names and arguments of a binding's exchange and queues.

@@ -22,13 +22,15 @@ settings! {
         password: String = "guest",
         /// The virtual host.
         virtual_host: String = "/",
-        /// Brokers to try in turn, in place of `host` and `port`.
+        /// Brokers to try in turn, in place of `host` and `port`: each
+        /// `[amqp[s]://][user[:password]@]host[:port][/vhost]`. The first one's scheme, user and
+        /// virtual host apply to all.
         addresses: Vec<String>,
         /// `random` tries them in an order that each instance chooses; `none` and `inorder` as listed.
         address_shuffle_mode: Shuffle = "none",
         /// The time between heartbeats. A bare number is seconds.
         requested_heartbeat: Seconds = "60",
-        /// The most channels on a connection.
+        /// The most channels on a connection. Each input and output takes one.
         requested_channel_max: u16 = "2047",
         /// How long an attempt to connect may take.
         connection_timeout: Duration = "30s",
@@ -40,15 +42,17 @@ settings! {
 settings! {
     /// Under `spring.rabbitmq.ssl`.
     struct TlsKeys {
-        /// Whether to use TLS; if unset, whether there is a `bundle`.
+        /// Whether to use TLS; if unset, whether there is a `bundle`. The certificate and the host
+        /// name are always checked.
         enabled: Option<bool>,
-        /// The name of a bundle under `spring.ssl.bundle`.
+        /// A bundle under `spring.ssl.bundle.pem` or `.jks`, in place of the stores.
         bundle: Option<String>,
-        /// A PKCS12 or PEM file of the authorities to trust, in place of the system's.
+        /// A PKCS12 or PEM file of the authorities to trust, in place of the system's; or its
+        /// content after `base64:`.
         trust_store: Option<String>,
         /// Its password.
         trust_store_password: String,
-        /// A PKCS12 or PEM file of the client's key and certificates.
+        /// A PKCS12 or PEM file of the client's key and certificates, likewise.
         key_store: Option<String>,
         /// Its password.
         key_store_password: String,
@@ -189,7 +193,7 @@ impl Server {
                 keys.connection_timeout
             },
             max_unpacked: keys.max_inbound_message_body_size.0,
-            tls: is_secure.then(|| stores(settings, tls)),
+            tls: is_secure.then(|| stores(settings, tls)).filter(|tls| is_readable(settings, tls)),
             binder: settings.at("rabbit.binder").read(),
         }
     }
@@ -204,6 +208,15 @@ fn stores(settings: &Section<'_>, keys: TlsKeys) -> Tls {
         |location: Option<String>, password| location.map(|location| Store { location, password });
     let identity = store(keys.key_store, keys.key_store_password).into_iter().collect();
     Tls { trust: store(keys.trust_store, keys.trust_store_password), identity }
+}
+
+/// Start-up fails if it is not.
+fn is_readable(settings: &Section<'_>, tls: &Tls) -> bool {
+    let ssl = settings.at("rabbitmq.ssl");
+    let has_bundle = ssl.get::<String>("bundle").is_some();
+    let faults = [("trust-store", tls.authorities().err()), ("key-store", tls.client().err())];
+    let faults = faults.into_iter().filter_map(|(key, why)| Some((key, why?)));
+    faults.map(|(key, why)| ssl.lack(if has_bundle { "bundle" } else { key }, why)).count() == 0
 }
 
 /// One of `addresses`. Spring decodes no percent signs in it, so neither does this.

@@ -1,9 +1,12 @@
+mod files;
+mod generated;
+mod own;
 mod planning;
 mod reading;
 
 use std::{path::Path, time::Duration};
 
-use super::*;
+use super::{environment::Environment, *};
 
 /// How many inputs and outputs a function has.
 #[derive(Clone, Copy)]
@@ -27,26 +30,33 @@ const FUNCTIONS: [(&str, Shape); 4] = [
 struct Setup<'a> {
     yaml: &'a [&'a str],
     folder: Option<&'a Path>,
+    profiles: &'a [&'a str],
     environment: &'a [(&'a str, &'a str)],
     functions: Option<&'a [(&'a str, Shape)]>,
     no_default_binder: bool,
 }
 
 impl Setup<'_> {
+    fn reader(&self) -> Result<Reader, Vec<String>> {
+        let sources = Sources {
+            origins: self.yaml.iter().map(|text| Origin::Yaml((*text).into())).collect(),
+            profiles: self.profiles.iter().map(|name| (*name).into()).collect(),
+            ..Sources::default()
+        };
+        let variables =
+            self.environment.iter().map(|(name, text)| ((*name).into(), (*text).into()));
+        let (base, environment) =
+            (self.folder.unwrap_or(Path::new("")), Environment::new(variables.collect()));
+        let properties = Properties::load_from(&sources, base, environment);
+        Ok(Reader::new(
+            properties.map_err(|error| lines(error.faults()))?,
+            Some(Default::default()),
+        ))
+    }
+
     /// The plan and the warnings, or the faults.
     fn resolve(&self) -> Result<(Plan, Vec<String>), Vec<String>> {
-        let lines = |faults: &[Fault]| faults.iter().map(Fault::to_string).collect::<Vec<_>>();
-        let origins: Vec<_> = self.yaml.iter().map(|text| Origin::Yaml((*text).into())).collect();
-        let environment =
-            self.environment.iter().map(|(name, value)| ((*name).into(), (*value).into()));
-        let properties = Properties::load_from(
-            &origins,
-            None,
-            self.folder.unwrap_or(Path::new("")),
-            environment.collect(),
-        );
-        let reader =
-            Reader::new(properties.map_err(|error| lines(error.faults()))?, Default::default());
+        let reader = self.reader()?;
         let signature = |(name, shape): &(&str, Shape)| Signature {
             name: (*name).into(),
             shape: shape.0,
@@ -85,6 +95,20 @@ impl Setup<'_> {
     fn faults(&self) -> String {
         self.resolve().err().expect("a fault").join("\n")
     }
+}
+
+fn lines(faults: &[Fault]) -> Vec<String> {
+    faults.iter().map(Fault::to_string).collect()
+}
+
+fn folder(files: &[(&str, impl AsRef<[u8]>)]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, content) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
+    }
+    folder
 }
 
 fn plan(yaml: &str) -> Plan {

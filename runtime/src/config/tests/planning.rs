@@ -131,7 +131,6 @@ fn a_spring_key_that_would_change_delivery_is_never_ignored() {
     {
         assert_has(&faults(&format!("spring.cloud.stream.{setting}")), &["is not supported"]);
     }
-    assert_has(&faults("spring.profiles.active: prod"), &["not supported"]);
     assert_eq!(
         bindings(&plan("spring.cloud.stream.bindings.auditLog-in-0.consumer.batch-mode: false"))
             .len(),
@@ -216,7 +215,7 @@ fn a_partitioned_input_reads_its_instances_partitions() {
         &["needs a `group`"],
     );
     let bad = faults(
-        "streambind.bindings.orders-out-0.producer.partition-key-expression: payload.id % 2",
+        "streambind.bindings.orders-out-0.producer.partition-key-expression: payload.id ^ 2",
     );
     assert_has(&bad, &["config_yaml:1", "partition-key-expression", "position 12"]);
 }

@@ -72,6 +72,83 @@ fn the_environment_overrides_files_in_both_of_springs_forms() {
 }
 
 #[test]
+fn variables_alone_can_make_binders_bindings_and_lists() {
+    let environment = [
+        ("STREAMBIND_BINDERS_MAIN_LOFT_TYPE", "pigeon"),
+        ("SPRING_CLOUD_STREAM_BINDINGS_INVOICEIN0_DESTINATION_0_", "a"),
+        ("SPRING_CLOUD_STREAM_BINDINGS_INVOICEIN0_DESTINATION_1_", "b"),
+        ("STREAMBIND_BINDINGS_BIG_GROUP_OUT_0_DESTINATION", "groups"),
+        ("STREAMBIND_BINDINGS_ALERTS_PRODUCER_REQUIREDGROUPS", "on-call"),
+    ];
+    let empty = tempfile::tempdir().unwrap();
+    let setup = Setup { environment: &environment, folder: Some(empty.path()), ..Setup::default() };
+    let plan = Setup { no_default_binder: true, ..setup }.plan();
+    assert_eq!(
+        bindings(&plan),
+        ["invoice-in-0", "invoice-in-0", "invoice-out-0", "alerts", "big-group-out-0"]
+    );
+    assert_eq!((&*plan.binders[0].name, &*plan.binders[0].type_name), ("main-loft", "pigeon"));
+    assert_eq!(plan.functions[0].inputs[1].destination, "b");
+    assert_eq!(
+        (&*plan.outputs[1].required_groups[0], &*plan.outputs[2].destination),
+        ("on-call", "groups")
+    );
+}
+
+#[test]
+fn json_in_a_variable_outranks_the_other_variables() {
+    let environment = [
+        ("SPRING_APPLICATION_JSON", r#"{"streambind":{"bindings.invoice-in-0":{"group":"json"}}}"#),
+        ("STREAMBIND_BINDINGS_INVOICEIN0_GROUP", "plain"),
+    ];
+    let plan = Setup { yaml: &[""], environment: &environment, ..Setup::default() }.plan();
+    assert_eq!(input(&plan).group.as_deref(), Some("json"));
+}
+
+#[test]
+fn a_placeholder_can_be_escaped_random_or_left_by_maven() {
+    let yaml = r"
+        info.version: @project.version@
+        streambind.bindings.invoice-in-0:
+          destination: \${a}-${random.int[7,8]}-${random.long(1)}
+          group: @name@ # filled in by the build
+        name: shop";
+    let plan = plan(yaml);
+    assert_eq!(
+        (&*input(&plan).destination, input(&plan).group.as_deref()),
+        ("${a}-7-0", Some("shop"))
+    );
+}
+
+#[test]
+fn keys_that_miss_their_binding_get_a_warning() {
+    for (yaml, parts) in [
+        ("server.cloud.stream.bindings.invoice-in-0.destination: a", &["is not under"][..]),
+        ("spring.cloud.stream.bindings.default.group: a", &["beside `bindings`"]),
+        (
+            "spring.cloud.stream.kafka.bindings.invoce-in-0.consumer.enable-dlq: true",
+            &["`invoice-in-0`?"],
+        ),
+        (
+            "spring.cloud.stream.bindings.input.group: a",
+            &["function.bindings.<function>-in-0: input"],
+        ),
+        (
+            "streambind.binders.a.environment.spring.consumer.group-id: a",
+            &["no effect on a binder"],
+        ),
+    ] {
+        assert_has(&warnings(yaml), parts);
+    }
+}
+
+#[test]
+fn a_destination_that_has_only_a_binders_keys_is_an_output() {
+    let plan = plan("spring.cloud.stream.rabbit.bindings.parcels.producer.routing-key: a");
+    assert_eq!(bindings(&plan), ["parcels"]);
+}
+
+#[test]
 fn files_are_found_where_spring_looks_and_layered_in_its_order() {
     let folder = tempfile::tempdir().unwrap();
     let setup = Setup { folder: Some(folder.path()), ..Setup::default() };
@@ -81,7 +158,7 @@ fn files_are_found_where_spring_looks_and_layered_in_its_order() {
         "application.yml",
         "config/application.yml",
         "config/a/application.yml",
-        "config/b/application.yaml",
+        "config/b/application.yml",
     ] {
         let path = folder.path().join(file);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -90,26 +167,23 @@ fn files_are_found_where_spring_looks_and_layered_in_its_order() {
             .unwrap();
         assert_eq!(input(&setup.plan()).destination, format!("é/{file}"));
     }
-    let last = folder.path().join("config/b/application.yaml");
+    let last = folder.path().join("config/b/application.yml");
     std::fs::write(&last, b"# caf\xe9\nstreambind.bindings.invoice-in-0.destination: fine")
         .unwrap();
     assert_eq!(input(&setup.plan()).destination, "fine");
     std::fs::write(&last, b"streambind.bindings.invoice-in-0.destination: caf\xe9").unwrap();
-    assert_has(&setup.faults(), &["application.yaml:1", "not UTF-8"]);
+    assert_has(&setup.faults(), &["application.yml:1", "not UTF-8"]);
 }
 
 #[test]
 fn a_map_takes_entries_from_the_environment_too() {
-    let origins =
-        [Origin::Yaml("spring.kafka.properties: { sasl.jaas.config: file, linger.ms: 5 }".into())];
-    let variables = [
+    let yaml = ["spring.kafka.properties: { sasl.jaas.config: file, linger.ms: 5 }"];
+    let environment = [
         ("SPRING_KAFKA_PROPERTIES_SASL_JAAS_CONFIG", "secret"),
         ("SPRING_KAFKA_PROPERTIES_CLIENT_RACK", "a"),
     ];
-    let environment =
-        variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-    let properties = Properties::load_from(&origins, None, Path::new(""), environment).unwrap();
-    let map = Reader::new(properties, Default::default()).root().map("kafka.properties");
+    let reader = Setup { yaml: &yaml, environment: &environment, ..Setup::default() }.reader();
+    let map = reader.unwrap().root().map("kafka.properties");
     let expected = [("client.rack", "a"), ("linger.ms", "5"), ("sasl.jaas.config", "secret")];
     assert!(map.iter().map(|(key, value)| (&**key, &**value)).eq(expected), "{map:?}");
 }
@@ -139,6 +213,22 @@ fn a_file_that_is_not_yaml_or_is_past_a_limit_is_refused() {
     let doubling: String = (1..30).map(|n| format!("a{n}: ${{a{0}}}${{a{0}}}\n", n - 1)).collect();
     for (yaml, cause) in [
         ("a:\n  b: 1\n c: 2".to_owned(), "config_yaml:3: not valid YAML"),
+        (format!("a: &a [{}]\nb: [{}]", "x".repeat(1 << 20), "*a,".repeat(10_000)), "64 MB"),
+        (format!("{}: 1", "a.".repeat(501)), "1000 bytes"),
+        (format!("a: [{}]", "1,".repeat(100_001)), "100000 keys"),
+        (
+            (0..101).map(|n| format!("streambind.binders.b{n}.type: memory\n")).collect(),
+            "100 binders",
+        ),
+        (
+            format!(
+                "streambind.bindings.a.producer: {{ partition-key-expression: 1, partition-count: 10000, required-groups: [{}] }}",
+                "g,".repeat(11)
+            ),
+            "100000 queues",
+        ),
+        ("a:\n\tb: 1".to_owned(), "plain spaces"),
+        ("a: 1\n---\n".repeat(1001), "1000 documents"),
         ("a: 1\na: 2".to_owned(), "config_yaml:2"),
         ("streambind.default-binder=memory".to_owned(), "key: value"),
         (format!("a: '{}'", "x".repeat(4 << 20)), "4 MB"),

@@ -1,9 +1,11 @@
 //! YAML text to flat keys, each with its line.
 
-use saphyr::{MarkedYaml, ScalarStyle, ScanError, YamlData, YamlLoader};
-use saphyr_parser::Parser;
+use std::borrow::Cow;
 
-use super::{Fault, properties::Entry};
+use saphyr::{MarkedYaml, ScalarStyle, ScanError, YamlData, YamlLoader};
+use saphyr_parser::{Event, Parser, Span, SpannedEventReceiver};
+
+use crate::config::{Fault, entry::Entry};
 
 const MAX_DEPTH: usize = 64;
 const MAX_ALIAS_NODES: usize = 100_000;
@@ -12,10 +14,15 @@ const MAX_FLAT_BYTES: usize = 64 << 20;
 
 /// The entries of each document, in the order written. Scalars stay as written: `007` is not 7.
 pub(super) fn parse(file: &str, text: &str) -> Result<Vec<Vec<Entry>>, Fault> {
+    let text: String = text.split_inclusive('\n').map(unfiltered).collect();
     let syntax = |error: &ScanError| {
         let place = format!("{file}:{}", error.marker().line());
+        let line = text.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or_default();
+        let indent = &line[..line.len() - line.trim_start().len()];
         let hint = if error.info().contains("anchor") {
             "; quote a value that starts with `*`"
+        } else if indent.contains(|letter| letter != ' ') {
+            "; indent with plain spaces"
         } else {
             ""
         };
@@ -25,21 +32,70 @@ pub(super) fn parse(file: &str, text: &str) -> Result<Vec<Vec<Entry>>, Fault> {
     loader.early_parse(false);
     loader.alias_limit(MAX_ALIAS_NODES);
     loader.alias_depth_limit(MAX_DEPTH);
-    Parser::new_from_str(text).load(&mut loader, true).map_err(|error| syntax(&error))?;
+    let mut scale =
+        Scale { loader, bytes: 0, open: Vec::new(), anchors: foldhash::HashMap::default() };
+    Parser::new_from_str(&text).load(&mut scale, true).map_err(|error| syntax(&error))?;
+    let Scale { loader, bytes, .. } = scale;
     if let Some(error) = loader.error() {
         return Err(syntax(error));
+    }
+    if bytes > MAX_FLAT_BYTES {
+        return Err(Fault::at(file, "the aliases expand to more than 64 MB"));
     }
     let mut flattener = Flattener { file, entries: Vec::new(), bytes: 0 };
     let documents = loader.into_documents();
     let flatten = |document: &MarkedYaml<'_>| {
         let line = document.span.start.line();
         if !document.data.is_mapping() && scalar(document) != Some("") {
-            return Err(flattener.fault(line, "expected keys with values, as in `key: value`"));
+            let why = "expected keys with values, as in `key: value`; `key=value` is for a `.properties` file";
+            return Err(flattener.fault(line, why));
         }
         flattener.walk(document, "", line, 0)?;
         Ok(std::mem::take(&mut flattener.entries))
     };
     documents.iter().map(flatten).collect()
+}
+
+/// Maven fills in `key: @name@` as it builds, and until then that is not YAML. Here it is a placeholder.
+fn unfiltered(line: &str) -> Cow<'_, str> {
+    let is_name = |name: &str| name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
+    let parts = line.split_once(": @").and_then(|(key, value)| Some((key, value.split_once('@')?)));
+    match parts {
+        Some((key, (name, rest))) if is_name(key.trim()) && is_name(name) => {
+            format!("{key}: ${{{name}}}{rest}").into()
+        }
+        _ => line.into(),
+    }
+}
+
+/// Cuts the loader off once aliases have copied too much text. Its own limit counts only nodes.
+struct Scale<'a> {
+    loader: YamlLoader<'a, MarkedYaml<'a>>,
+    bytes: usize,
+    /// The anchor of each open collection, and `bytes` at its start.
+    open: Vec<(usize, usize)>,
+    /// The bytes that each anchor stands for.
+    anchors: foldhash::HashMap<usize, usize>,
+}
+
+impl<'a> SpannedEventReceiver<'a> for Scale<'a> {
+    fn on_event(&mut self, event: Event<'a>, span: Span) {
+        let (ended, added) = match &event {
+            Event::Scalar(text, _, anchor, _) => (Some((*anchor, self.bytes)), text.len()),
+            Event::Alias(anchor) => (None, self.anchors.get(anchor).copied().unwrap_or(0)),
+            Event::SequenceStart(anchor, ..) | Event::MappingStart(anchor, ..) => {
+                self.open.push((*anchor, self.bytes));
+                (None, 0)
+            }
+            Event::SequenceEnd | Event::MappingEnd => (self.open.pop(), 0),
+            _ => (None, 0),
+        };
+        self.bytes = self.bytes.saturating_add(added);
+        self.anchors.extend(ended.map(|(anchor, start)| (anchor, self.bytes - start)));
+        if self.bytes <= MAX_FLAT_BYTES {
+            self.loader.on_event(event, span);
+        }
+    }
 }
 
 struct Flattener<'a> {
@@ -69,13 +125,11 @@ impl Flattener<'_> {
                 }
                 own.into_iter().try_for_each(|pair| self.child(pair, key, depth))
             }
-            YamlData::Sequence(items) => match items.iter().map(scalar).collect::<Option<Vec<_>>>()
-            {
-                Some(texts) => self.leaf(key, line, &texts.join(",")),
-                None => items.iter().enumerate().try_for_each(|(index, item)| {
+            YamlData::Sequence(items) if !items.is_empty() => {
+                items.iter().enumerate().try_for_each(|(index, item)| {
                     self.walk(item, &format!("{key}[{index}]"), item.span.start.line(), depth + 1)
-                }),
-            },
+                })
+            }
             _ => self.leaf(key, line, scalar(node).unwrap_or_default()),
         }
     }
