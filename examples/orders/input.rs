@@ -31,7 +31,7 @@ impl Input {
         let (done, outcome) = oneshot::channel();
         std::thread::spawn(move || {
             let mut count = 0;
-            let result = read(BufReader::new(file), |line| {
+            let result = read(BufReader::new(LineFeeds(file)), |line| {
                 count += 1;
                 lines.blocking_send(line).map_err(io::Error::other)
             });
@@ -50,18 +50,32 @@ impl Input {
 
 fn read(mut file: impl BufRead, mut send: impl FnMut(Bytes) -> io::Result<()>) -> io::Result<()> {
     let mut line = Vec::new();
-    for number in 1u64.. {
+    let mut count = 0u64;
+    loop {
         line.clear();
         match file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? as u64 {
-            0 => break,
+            0 => return Ok(()),
             MAX_LINE_BYTES => {
                 return Err(io::Error::other(format!(
-                    "line {number} is over 1 MB; put each order on a line of its own"
+                    "the line after {count} orders is over 1 MB; put each order on a line of its own"
                 )));
             }
             _ if line.trim_ascii().is_empty() => {}
-            _ => send(Bytes::copy_from_slice(line.trim_ascii()))?,
+            _ => {
+                count += 1;
+                send(Bytes::copy_from_slice(line.trim_ascii()))?;
+            }
         }
     }
-    Ok(())
+}
+
+/// Makes a carriage return end a line too.
+struct LineFeeds<R>(R);
+
+impl<R: Read> Read for LineFeeds<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(buffer)?;
+        buffer[..count].iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+        Ok(count)
+    }
 }

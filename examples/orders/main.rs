@@ -162,7 +162,8 @@ mod tests {
         let clean = include_str!("orders.jsonl");
         let windows = format!("\u{feff}\r\n{}  ", clean.replace('\n', "\r\n"));
         let utf_16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [clean.as_bytes(), windows.as_bytes(), &utf_16] {
+        let returns = clean.replace('\n', "\r");
+        for bytes in [clean.as_bytes(), windows.as_bytes(), &utf_16, returns.as_bytes()] {
             assert_eq!(
                 summary_of(bytes).await,
                 "5 orders: 4 shipped and 4 audited, worth 145925 cents; retries: 1, alerts: 1, dead letters: 1"

@@ -163,6 +163,7 @@ impl<'a> Resolver<'a> {
     /// A binding's settings over the defaults, and its name as the configuration spells it.
     pub(super) fn binding(&self, name: &str) -> (Section<'a>, String) {
         let section = self.root.binding(name);
+        ["destination", "group"].iter().for_each(|key| section.check_quotes(key));
         (section, self.spellings.get(&fold(name)).map_or(name, String::as_str).to_owned())
     }
 

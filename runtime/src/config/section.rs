@@ -95,7 +95,9 @@ impl<'a> Section<'a> {
     pub(super) fn value<T: FromSetting>(&self) -> Option<T> {
         let entry = self.entry()?;
         let text = self.reader.text(entry);
-        let value = T::from_setting(&text);
+        // Outside YAML, quotes are a part of a value. They can be no part of a number.
+        let value =
+            T::from_setting(&text).or_else(|why| T::from_setting(unquoted(&text).ok_or(why)?));
         value.map_err(|why| self.reader.fail(entry.fault(format!("`{text:.200}` is {why}")))).ok()
     }
 
@@ -180,6 +182,13 @@ impl<'a> Section<'a> {
         }
     }
 
+    /// Warns of a name that has quotes around it.
+    pub(super) fn check_quotes(&self, key: &str) {
+        if self.get::<String>(key).is_some_and(|text| unquoted(&text).is_some()) {
+            self.warn(key, "the quotes are a part of the name, as in Spring; remove them");
+        }
+    }
+
     /// Whether this key is set, and not by a default.
     pub(super) fn is_own(&self) -> bool {
         self.has_own && self.reader.properties.get(&self.paths[0]).is_some()
@@ -251,4 +260,10 @@ impl<'a> Section<'a> {
         }
         children
     }
+}
+
+fn unquoted(text: &str) -> Option<&str> {
+    let inner =
+        ['"', '\''].iter().find_map(|quote| text.strip_prefix(*quote)?.strip_suffix(*quote));
+    inner.filter(|inner| !inner.is_empty())
 }

@@ -1,7 +1,5 @@
 //! YAML text to flat keys, each with its line.
 
-use std::borrow::Cow;
-
 use saphyr::{MarkedYaml, ScalarStyle, ScanError, YamlData, YamlLoader};
 use saphyr_parser::{Event, Parser, Span, SpannedEventReceiver};
 
@@ -14,7 +12,8 @@ const MAX_FLAT_BYTES: usize = 64 << 20;
 
 /// The entries of each document, in the order written. Scalars stay as written: `007` is not 7.
 pub(super) fn parse(file: &str, text: &str) -> Result<Vec<Vec<Entry>>, Fault> {
-    let text: String = text.split_inclusive('\n').map(unfiltered).collect();
+    let text: String =
+        text.split_inclusive('\n').map(|line| unfiltered(plainly_spaced(line))).collect();
     let syntax = |error: &ScanError| {
         let place = format!("{file}:{}", error.marker().line());
         let line = text.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or_default();
@@ -56,15 +55,26 @@ pub(super) fn parse(file: &str, text: &str) -> Result<Vec<Vec<Entry>>, Fault> {
     documents.iter().map(flatten).collect()
 }
 
+/// Text from a web page has no-break spaces in its indentation and after a key's colon, where YAML
+/// would take them for a part of the key.
+fn plainly_spaced(line: &str) -> String {
+    let key = line.trim_start_matches([' ', '\u{a0}']);
+    let indent = " ".repeat(line[..line.len() - key.len()].chars().count());
+    match key.split_once(":\u{a0}").filter(|(name, _)| !name.contains([' ', '"', '\''])) {
+        Some((name, value)) => format!("{indent}{name}: {value}"),
+        None => indent + key,
+    }
+}
+
 /// Maven fills in `key: @name@` as it builds, and until then that is not YAML. Here it is a placeholder.
-fn unfiltered(line: &str) -> Cow<'_, str> {
+fn unfiltered(line: String) -> String {
     let is_name = |name: &str| name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
     let parts = line.split_once(": @").and_then(|(key, value)| Some((key, value.split_once('@')?)));
     match parts {
         Some((key, (name, rest))) if is_name(key.trim()) && is_name(name) => {
-            format!("{key}: ${{{name}}}{rest}").into()
+            format!("{key}: ${{{name}}}{rest}")
         }
-        _ => line.into(),
+        _ => line,
     }
 }
 

@@ -9,6 +9,7 @@ fn every_spelling_of_a_key_means_the_same() {
         "spring.cloud.stream.bindings.auditLog-in-0.consumer.maxAttempts: '5'",
         "spring:\n  cloud.stream:\n    bindings.AUDIT-LOG-IN-0: { consumer.max_attempts: ' 5 ' }",
         "\u{feff}Streambind:\r\n  bindings:\r\n    \"[auditLog-in-0]\":\r\n      Consumer: { MaxAttempts: 5 }\r\n",
+        "streambind:\n\u{a0}\u{a0}bindings:\n \u{a0} auditLog-in-0.consumer.max-attempts:\u{a0}'\"5\"'",
         "base: &base { max-attempts: 5, concurrency: 9 }\nstreambind.bindings.auditlog-in-0.consumer: { concurrency: 1, <<: *base }",
         "streambind.bindings.auditlog-in-0.consumer.max-attempts: 4\n---\n---\nspring.cloud.stream.bindings.auditlog-in-0.consumer.max-attempts: 5",
     ] {
@@ -124,6 +125,7 @@ fn a_placeholder_can_be_escaped_random_or_left_by_maven() {
 fn keys_that_miss_their_binding_get_a_warning() {
     for (yaml, parts) in [
         ("server.cloud.stream.bindings.invoice-in-0.destination: a", &["is not under"][..]),
+        ("streambind.bindings.invoice-in-0.group: '\"a\"'", &["quotes are a part"]),
         ("spring.cloud.stream.bindings.default.group: a", &["beside `bindings`"]),
         (
             "spring.cloud.stream.kafka.bindings.invoce-in-0.consumer.enable-dlq: true",
