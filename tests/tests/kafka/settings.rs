@@ -22,7 +22,7 @@ async fn what_cannot_be_served_is_refused_by_name() {
             "kafka: { security.protocol: SSL, ssl.trust-store-location: no/such.p12 }",
             &["trust-store-location", "`no/such.p12`"],
         ),
-        ("@c.configuration.session.timeout.ms: soon", &["session.timeout.ms", "Invalid value"]),
+        ("@c.configuration.session.timeout.ms: soon", &["session.timeout.ms", "not a number"]),
         ("@c.ack-mode: MANUAL_IMMEDIATE", &["`Ack` parameter"]),
         ("@c.enable-dql: true", &["did you mean", "enable-dlq"]),
         ("default.producer.header-mode: embeddedHeaders", &["header-mode", "headers, none"]),
