@@ -78,8 +78,9 @@ fn attempts(retry: &Retry) -> String {
         return "1".into();
     }
     format!(
-        "{}, with waits from {} ms, times {}, up to {} ms",
+        "{}, with waits{} from {} ms, times {}, up to {} ms",
         shown(&retry.max_attempts),
+        if retry.mode == Some("delayed") { " on the broker" } else { "" },
         shown(&retry.initial_interval_ms),
         shown(&retry.multiplier),
         shown(&retry.max_interval_ms)

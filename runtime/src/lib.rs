@@ -65,7 +65,7 @@ pub mod __private {
     pub mod harness {
         pub use crate::app::harness::{
             ack, binder, bridge_only, connection, decode_from, destination, encode_for, failures,
-            idle, is_output, sources, under_test,
+            idle, is_output, reader_of, sources, under_test,
         };
         pub use crate::codec::decode_message as decode;
     }

@@ -27,6 +27,7 @@
 //! without its broker, and [`binder`] is for connecting another broker.
 
 pub use futures_util::{Stream, StreamExt};
+pub use streambind_exchanges::{ExchangeType, Topology};
 #[cfg(feature = "kafka")]
 use streambind_kafka as _;
 pub use streambind_macros::{consumer, function, supplier};

@@ -5,11 +5,11 @@ use std::{
 };
 
 use serde::de::DeserializeOwned;
-use streambind_memory::Broker;
+use streambind_memory::{Broker, TEST_INPUT};
 use streambind_runtime::{
     __private::harness,
     AppBuilder, Error, IntoMessage, Message, RunningApp, StreamBridge,
-    binder::{Binder, Envelope, Queue},
+    binder::{Envelope, Queue},
 };
 
 use crate::DeadLetter;
@@ -93,13 +93,23 @@ impl TestApp {
     }
 
     /// Sends a payload or a [`Message`], in the format of the binding that is there.
+    ///
+    /// Its routing key is its header `amqp_receivedRoutingKey`, or else one that the input `name`
+    /// is bound with, or else the destination.
     pub async fn send(&self, name: &str, message: impl IntoMessage) {
         let sent = if harness::is_output(&self.app, name) {
             self.bridge().send(name, message).await
         } else {
             let destination = self.destination_of(name);
             let encoded = harness::encode_for(&self.app, destination, message.into_message());
-            self.bridge().send(destination, encoded.unwrap_or_else(|error| panic!("{error}"))).await
+            let mut encoded = encoded.unwrap_or_else(|error| panic!("{error}"));
+            let named = harness::sources(&self.app, name)
+                .first()
+                .map(|input| format!("!{}", input.binding));
+            if let Some(input) = named.or_else(|| harness::reader_of(&self.app, destination)) {
+                encoded = encoded.with_header(TEST_INPUT, input);
+            }
+            self.bridge().send(destination, encoded).await
         };
         if let Err(error) = sent {
             panic!("{error}");
@@ -131,14 +141,21 @@ impl TestApp {
         let sources = harness::sources(&self.app, binding);
         assert!(!sources.is_empty(), "the app has no input binding `{binding}`");
         self.idle().await;
-        let binder = self.broker.binder();
-        let queues =
-            sources.into_iter().map(|source| binder.queue_name(Queue::DeadLetters(source)));
-        queues.flat_map(|queue| self.broker.browse(&queue, usize::MAX)).map(DeadLetter).collect()
+        let binder = harness::binder(&self.app);
+        let mut queues: Vec<_> = sources
+            .into_iter()
+            .map(|source| binder.queue_name(Queue::DeadLetters(source)))
+            .collect();
+        queues.dedup();
+        queues
+            .into_iter()
+            .flat_map(|queue| self.broker.browse(&queue, usize::MAX))
+            .map(DeadLetter)
+            .collect()
     }
 
     /// Waits until every message sent so far, and every message that it caused, is settled.
-    /// It does not wait for a supplier's next message.
+    /// It does not wait for a supplier's next message, or for a delay.
     pub async fn idle(&self) {
         self.within("the app to be idle", harness::idle(&self.app)).await;
     }
@@ -146,6 +163,11 @@ impl TestApp {
     /// The app's bridge.
     pub fn bridge(&self) -> StreamBridge {
         self.app.bridge()
+    }
+
+    /// The broker, to look into queues or to stop it for a while.
+    pub fn broker(&self) -> &Broker {
+        &self.broker
     }
 
     /// The app itself, for its health and metrics.

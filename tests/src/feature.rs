@@ -25,6 +25,8 @@ pub enum Feature {
     Middleware,
     /// A function whose database keeps going away.
     Breaker,
+    /// A function that fails some first attempts, whose retries wait on the broker, and that delays some results.
+    Delays,
 }
 
 impl Feature {
@@ -56,6 +58,7 @@ impl Feature {
                 return "function.definition: drain, pollable-source: relay, default.consumer.batch-mode: true,
                     bindings.drain-out-0: { destination: $out, producer.poller: { cron: '* * * * * *', max-messages-per-poll: -1 } }".into();
             }
+            Self::Delays => ("unhurried", "", "default.consumer.retry-mode: delayed"),
             Self::Control => ("restless", "", ""),
             Self::Codecs => (
                 "relay",

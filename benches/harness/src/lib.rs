@@ -174,6 +174,11 @@ pub async fn from_tasks<F>(
     finished().await;
 }
 
+/// Starts the clock.
+pub fn begin() {
+    meter::mark();
+}
+
 /// The orders of a lone supplier. The clock starts with the first.
 pub fn supply(count: u64) -> impl Iterator<Item = Order> + Send {
     meter::mark();

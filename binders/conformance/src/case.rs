@@ -51,6 +51,11 @@ impl Case {
         self.settings = self.fixture.static_partitions();
     }
 
+    /// Likewise. Returns whether their groups can rewind.
+    pub(crate) fn retain(&mut self) -> bool {
+        self.fixture.retention().map(|settings| self.settings = settings).is_some()
+    }
+
     pub(crate) fn builder(&self, bindings: &str, function: Function) -> AppBuilder {
         let bindings = bindings.replace('$', &self.destination(""));
         let yaml = format!(

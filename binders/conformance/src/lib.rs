@@ -39,6 +39,8 @@ mod case;
 mod features;
 #[expect(missing_docs, reason = "each case is named for what it shows")]
 mod interface;
+#[expect(missing_docs, reason = "each case is named for what it shows")]
+mod time;
 
 use streambind_runtime::{
     AppBuilder,
@@ -75,6 +77,11 @@ pub trait Fixture: Send + Sync + 'static {
         true
     }
 
+    /// The YAML, perhaps empty, under which a group can rewind; `None` if none can.
+    fn retention(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Whether messages that are handed back come again in their first order.
     fn returns_in_order(&self) -> bool {
         true
@@ -103,6 +110,11 @@ macro_rules! suite {
             a_window_that_is_cut_off_comes_again
             a_stopped_or_paused_input_goes_on_where_it_was
             a_poll_waits_for_its_message
+            a_delayed_message_is_never_early_and_holds_no_other_up
+            a_delayed_message_outlives_the_app_that_sent_it
+            a_delayed_retry_is_for_its_group_alone_and_lets_later_messages_go_on
+            an_unsettled_message_returns_after_its_visibility_timeout
+            a_group_rewinds_to_a_time_and_to_the_start
             an_oversized_message_is_refused_and_its_neighbours_are_not
             a_message_with_no_subscriber_is_confirmed
             nothing_is_lost_when_connections_break_under_load
@@ -119,5 +131,5 @@ macro_rules! suite {
 
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::{apps::*, case::run, features::*, interface::*};
+    pub use crate::{apps::*, case::run, features::*, interface::*, time::*};
 }

@@ -34,6 +34,8 @@ pub(crate) struct Plan {
     /// By binding. The defaults are under the empty name, here and in `producers`.
     consumers: HashMap<String, Arc<Consumer>>,
     producers: HashMap<String, Arc<Producer>>,
+    /// The topics that can have delays, each with the settings by which its relay writes.
+    pub(crate) relayed: HashMap<String, Arc<Producer>>,
     /// The binding, topic and partition of each reset that `reset-offsets` has made.
     pub(crate) resets: Mutex<HashSet<(String, String, i32)>>,
 }
@@ -71,17 +73,18 @@ impl Plan {
         }
     }
 
+    pub(crate) fn retry_topic(&self, source: &Source) -> Option<String> {
+        let name = || format!("{}{}.{}", wire::RETRIES, source.destination, self.group(source));
+        source.has_retries.then(|| wire::legal(&name()))
+    }
+
     pub(crate) fn dead_letter_topic(&self, source: &Source) -> String {
         let keys = &self.consumer(&source.binding).keys;
         let origin =
             if keys.destination_is_pattern { &source.binding } else { &source.destination };
         match (&keys.dlq_name, &source.group) {
             (Some(name), _) => name.clone(),
-            (None, Group::Named(group)) => {
-                // A group's name can hold what a topic's cannot.
-                let is_illegal = |letter: char| check_name(&format!("a{letter}")).is_err();
-                format!("error.{origin}.{group}").replace(is_illegal, "_")
-            }
+            (None, Group::Named(group)) => wire::legal(&format!("error.{origin}.{group}")),
             (None, Group::Anonymous(_)) => format!("{origin}.anonymous.dlq"),
         }
     }
@@ -101,6 +104,7 @@ impl Binder for KafkaBinder {
             transactions: prefix.map(|prefix| (prefix, Client::transactional(settings))),
             consumers: [(String::new(), Consumer::read(settings, "").into())].into_iter().collect(),
             producers: [(String::new(), Producer::read(settings, "").into())].into_iter().collect(),
+            relayed: HashMap::default(),
             resets: Mutex::default(),
         });
     }
@@ -114,7 +118,19 @@ impl Binder for KafkaBinder {
         let is_pattern = consumer.keys.destination_is_pattern;
         plan.admin.borrow_access(&consumer.client);
         plan.consumers.insert(source.binding.clone(), consumer.into());
+        let (retries, copies) =
+            (plan.retry_topic(source), plan.consumer(&source.binding).retries.clone());
+        if is_pattern && source.has_retries {
+            settings
+                .binding(&source.binding)
+                .fail("consumer.retry-mode", "an input with a pattern can only retry `blocking`");
+        } else if !is_pattern {
+            plan.relayed.extend(retries.clone().map(|topic| (topic, copies.clone())));
+            plan.relayed.entry(source.destination.clone()).or_insert(copies);
+        }
         let checked = if is_pattern { Ok(()) } else { check_name(&source.destination) };
+        let checked =
+            checked.and(retries.map_or(Ok(()), |topic| check_name(&wire::wait_topic(&topic))));
         if let Err(error) = checked.and_then(|()| check_name(&plan.dead_letter_topic(source))) {
             settings.binding(&source.binding).fail("destination", error.to_string());
         }
@@ -123,13 +139,15 @@ impl Binder for KafkaBinder {
     fn plan_output(&mut self, binding: &str, _is_partitioned: bool, settings: &Section<'_>) {
         let (producer, plan) = (Producer::read(settings, binding), self.0.get_mut());
         let common = settings.binding(binding);
-        if let Err(error) = check_name(&common.get_or::<String>("destination", binding))
-            && !binding.is_empty()
-        {
-            common.fail("destination", error.to_string());
+        let (producer, destination) =
+            (Arc::new(producer), common.get_or::<String>("destination", binding));
+        if !binding.is_empty() {
+            check_name(&destination)
+                .unwrap_or_else(|error| common.fail("destination", error.to_string()));
+            plan.relayed.insert(destination, producer.clone());
         }
         plan.admin.borrow_access(&producer.client);
-        plan.producers.insert(binding.to_owned(), producer.into());
+        plan.producers.insert(binding.to_owned(), producer);
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -139,6 +157,8 @@ impl Binder for KafkaBinder {
         capabilities.max_in_flight = Some(8192);
         capabilities.has_wire_options = true;
         capabilities.transactional = self.0.get().transactions.is_some();
+        // A relay could repeat a record.
+        capabilities.has_delays = !capabilities.transactional;
         capabilities
     }
 
@@ -151,7 +171,7 @@ impl Binder for KafkaBinder {
     }
 
     fn describe_origin(&self, _: &Source, headers: &mut Headers) {
-        wire::describe_origin(headers);
+        wire::describe_failure(headers);
     }
 
     /// librdkafka tries all the brokers in one attempt.

@@ -3,7 +3,10 @@
 //! librdkafka follows leaders and mends broken sockets by itself, with no duplicate and no
 //! rebalance. So a connection counts as lost only when no broker answers any more.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use rdkafka::producer::Producer as _;
 use streambind_runtime::binder::{
@@ -15,11 +18,12 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     binder::Plan,
     client::{classify, lost, off_thread},
+    delay::Relays,
     inspect,
     pool::Pool,
     provision::Provisioned,
     publisher::KafkaPublisher,
-    subscription::KafkaSubscription,
+    subscription::{self, KafkaSubscription},
     topics::{TooFew, Topics},
 };
 
@@ -30,15 +34,21 @@ const PULSE: Duration = Duration::from_secs(5);
 pub(crate) struct KafkaConnection {
     pub(crate) plan: Arc<Plan>,
     pub(crate) topics: Arc<Topics>,
-    pool: Arc<Pool>,
+    pub(crate) pool: Arc<Pool>,
+    pub(crate) relays: Arc<Relays>,
     pub(crate) ended: CancellationToken,
 }
 
 impl KafkaConnection {
     pub(crate) async fn open(plan: Arc<Plan>) -> Result<Self, BinderError> {
         let topics = Arc::new(Topics::new(plan.clone())?);
-        let connection =
-            Self { plan, topics, pool: Arc::default(), ended: CancellationToken::new() };
+        let connection = Self {
+            plan,
+            topics,
+            pool: Arc::default(),
+            relays: Arc::default(),
+            ended: CancellationToken::new(),
+        };
         connection.reach(connection.plan.keys.health_timeout.0).await.map(|()| connection)
     }
 
@@ -94,6 +104,9 @@ impl Connection for KafkaConnection {
         if consumer.keys.enable_dlq && self.plan.keys.auto_create_topics {
             self.publisher(&Target::DeadLetters(source.clone())).await?;
         }
+        if source.has_retries {
+            self.publisher(&Target::Retries(source.clone())).await?;
+        }
         Ok(())
     }
 
@@ -109,7 +122,7 @@ impl Connection for KafkaConnection {
         let topic = Provisioned::new(self, target).await?;
         let producers = self.pool.get(&topic.fit(topic.settings.client.clone()))?;
         let route = topic.route(&producers.all).await?;
-        Ok(Box::new(KafkaPublisher::new(route, producers, self.pool.clone(), self.ended.clone())))
+        Ok(Box::new(KafkaPublisher::new(route, producers, self.clone())))
     }
 
     async fn depth(&self, queue: Queue<'_>) -> Result<u64, BinderError> {
@@ -120,6 +133,11 @@ impl Connection for KafkaConnection {
     async fn browse(&self, queue: Queue<'_>, limit: usize) -> Result<Vec<Envelope>, BinderError> {
         let Some(reader) = self.reader(queue) else { return Ok(Vec::new()) };
         off_thread(move || reader.browse(limit)).await
+    }
+
+    async fn rewind(&self, source: &Source, since: SystemTime) -> Result<(), BinderError> {
+        let (plan, source) = (self.plan.clone(), source.clone());
+        off_thread(move || subscription::rewind(&plan, &source, since)).await
     }
 
     async fn lost(&self) -> BinderError {
@@ -134,13 +152,17 @@ impl Connection for KafkaConnection {
                 }
             }
         };
-        let cause = self.ended.run_until_cancelled(watching).await;
+        let cause = tokio::select! {
+            cause = self.ended.run_until_cancelled(watching) => cause,
+            () = self.watch_for_wait_topics() => None,
+        };
         self.ended.cancel();
         cause.unwrap_or_else(lost)
     }
 
     async fn close(&self) -> Result<(), BinderError> {
         self.ended.cancel();
+        self.relays.ended().await;
         Ok(())
     }
 }

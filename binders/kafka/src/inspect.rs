@@ -22,7 +22,7 @@ pub(crate) struct Reader {
     pub(crate) group: Option<String>,
 }
 
-/// Each partition of `list`, at its `Beginning` or its `End` as a number.
+/// Each partition of `list`, as a number: at its `Beginning`, its `End`, or an `Offset` that is a time.
 pub(crate) fn resolve<C: ConsumerContext>(
     consumer: &BaseConsumer<C>,
     list: &TopicPartitionList,

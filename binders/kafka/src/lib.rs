@@ -11,6 +11,8 @@ mod client;
 #[cfg(feature = "client")]
 mod connection;
 #[cfg(feature = "client")]
+mod delay;
+#[cfg(feature = "client")]
 mod inspect;
 #[cfg(feature = "client")]
 mod pace;

@@ -87,8 +87,16 @@ impl Producer {
         &self,
         call: impl FnOnce(&BaseProducer<Reports>) -> Result<T, BinderError> + Send + 'static,
     ) -> Result<T, BinderError> {
+        self.troubles().racing(self.call_aside(call)).await
+    }
+
+    /// Makes a blocking call whose failure says nothing about the connection.
+    pub(crate) async fn call_aside<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&BaseProducer<Reports>) -> Result<T, BinderError> + Send + 'static,
+    ) -> Result<T, BinderError> {
         let producer = self.0.clone();
-        self.troubles().racing(off_thread(move || call(&producer))).await
+        off_thread(move || call(&producer)).await
     }
 
     /// Sends up to [`MAX_FLIGHT`] messages, in order.

@@ -16,7 +16,7 @@ use crate::{
     client::existing_partitions,
     connection::KafkaConnection,
     producer::Producer,
-    route::Route,
+    route::{Purpose, Route},
     settings::{self, Client},
     topics::{Limits, TooFew, check_count},
 };
@@ -32,7 +32,7 @@ pub(crate) struct Provisioned {
     /// The partitions that it is known to have, and those that it should.
     least: u32,
     wanted: (u32, TooFew),
-    is_for_copies: bool,
+    purpose: Purpose,
 }
 
 impl Provisioned {
@@ -54,21 +54,30 @@ impl Provisioned {
                 };
                 (plan.dead_letter_topic(source), &consumer.dead_letters, wanted, TooFew::Accept)
             }
+            Target::Retries(source) => {
+                let wanted = topics.partitions(&source.destination).await?.unwrap_or(1);
+                let topic = plan.retry_topic(source).unwrap_or_default();
+                (topic, &plan.consumer(&source.binding).retries, wanted, TooFew::Accept)
+            }
             Target::Destination { binding, name, .. } | Target::Unrouted { binding, name, .. } => {
                 let settings = plan.producer(binding);
                 (name.clone(), settings, settings.partition_count, TooFew::Fail)
             }
         };
         let least = topics.ensure(&topic, wanted, too_few, &settings.topic).await?;
-        let (limits, is_for_copies) =
-            (topics.limits(&topic).await, matches!(target, Target::DeadLetters(_)));
+        let limits = topics.limits(&topic).await;
+        let purpose = match target {
+            Target::DeadLetters(_) => Purpose::DeadLetters,
+            Target::Retries(_) => Purpose::Retries,
+            _ => Purpose::Output,
+        };
         Ok(Self {
             topic,
             settings: settings.clone(),
             limits,
             least,
             wanted: (wanted, too_few),
-            is_for_copies,
+            purpose,
         })
     }
 
@@ -81,8 +90,7 @@ impl Provisioned {
 
     /// Each of `producers` looks the topic up, and is then ready to send.
     pub(crate) async fn route(self, producers: &[Arc<Producer>]) -> Result<Route, BinderError> {
-        let Self { topic, settings, limits, least, wanted: (wanted, too_few), is_for_copies } =
-            self;
+        let Self { topic, settings, limits, least, wanted: (wanted, too_few), purpose } = self;
         let count =
             try_join_all(producers.iter().map(|producer| count(producer, &topic, least))).await?[0];
         check_count(&topic, count, wanted, too_few)?;
@@ -94,7 +102,7 @@ impl Provisioned {
                 topic.clone(),
             ));
         }
-        Ok(Route { topic, settings, is_for_copies, partitions, limits })
+        Ok(Route { topic, settings, purpose, partitions, limits, wait_topic: None })
     }
 }
 

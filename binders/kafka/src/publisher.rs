@@ -2,18 +2,21 @@ use std::{
     collections::VecDeque,
     pin::Pin,
     sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
+use streambind_binder_common::Errand;
 use streambind_runtime::binder::{
-    BinderError, Confirm, Envelopes, ErrorKind, Publisher, Routing, Taken,
+    BinderError, Confirm, Envelope, Envelopes, ErrorKind, Publisher, Routing, Taken,
 };
-use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
+use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use crate::{
     client::{lost, transient},
+    connection::KafkaConnection,
+    delay::WaitTopic,
     pace::Pacer,
-    pool::{Pool, Producers},
+    pool::Producers,
     producer::{Flight, MAX_FLIGHT, Producer},
     route::Route,
     wire::Writer,
@@ -21,14 +24,14 @@ use crate::{
 
 pub(crate) struct KafkaPublisher {
     producers: Arc<Producers>,
-    pool: Arc<Pool>,
     pacer: Pacer,
     route: Route,
     writer: Writer,
     flights: VecDeque<Sent>,
     /// About the flights that have landed.
     confirms: VecDeque<Confirm>,
-    connection: CancellationToken,
+    connection: KafkaConnection,
+    finding_wait_topic: Errand<Result<WaitTopic, BinderError>>,
     ended: Pin<Box<WaitForCancellationFutureOwned>>,
 }
 
@@ -40,28 +43,51 @@ struct Sent {
 }
 
 impl KafkaPublisher {
-    /// `connection` is cancelled when that ends.
     pub(crate) fn new(
         route: Route,
         producers: Arc<Producers>,
-        pool: Arc<Pool>,
-        connection: CancellationToken,
+        connection: KafkaConnection,
     ) -> Self {
         Self {
             producers,
-            pool,
+            finding_wait_topic: Errand::default(),
             pacer: Pacer::default(),
             route,
             writer: Writer::default(),
             flights: VecDeque::new(),
             confirms: VecDeque::new(),
-            ended: Box::pin(connection.clone().cancelled_owned()),
+            ended: Box::pin(connection.ended.clone().cancelled_owned()),
             connection,
         }
     }
 
     fn producer(&self) -> &Producer {
         self.producers.at(self.pacer.pace)
+    }
+
+    /// How many of the first messages can be sent now. The first that is delayed waits for its
+    /// wait topic. If there can be none, that one is refused, and the next asks again.
+    fn poll_sendable(
+        &mut self,
+        cx: &mut Context<'_>,
+        messages: &[Envelope],
+    ) -> Poll<Result<usize, BinderError>> {
+        let route = &mut self.route;
+        if matches!(route.wait_topic, Some(Ok(_))) {
+            return Poll::Ready(Ok(messages.len()));
+        }
+        let undelayed =
+            messages.iter().take_while(|message| !matches!(route.delay(message), Ok(Some(_))));
+        if let count @ 1.. = undelayed.count() {
+            return Poll::Ready(Ok(count));
+        }
+        let find =
+            || self.connection.clone().wait_topic(route.topic.clone(), route.limits.max_batch);
+        route.wait_topic = Some(match ready!(self.finding_wait_topic.poll(cx, find)) {
+            Err(error) if error.kind() == ErrorKind::Transient => return Poll::Ready(Err(error)),
+            found => found,
+        });
+        Poll::Ready(Ok(1))
     }
 
     fn confirm(&mut self, count: usize) {
@@ -76,13 +102,13 @@ impl KafkaPublisher {
 impl Publisher for KafkaPublisher {
     fn poll_publish(
         &mut self,
-        _: &mut Context<'_>,
+        cx: &mut Context<'_>,
         messages: &Envelopes,
     ) -> Poll<Result<Taken, BinderError>> {
-        if self.connection.is_cancelled() {
+        if self.connection.ended.is_cancelled() {
             return Poll::Ready(Err(transient(lost())));
         }
-        let waiting = messages.len().min(MAX_FLIGHT);
+        let waiting = ready!(self.poll_sendable(cx, &messages[..messages.len().min(MAX_FLIGHT)]))?;
         let (count, is_burst) =
             if self.producers.are_paced() { self.pacer.admit(waiting) } else { (waiting, false) };
         if count == 0 {
@@ -114,7 +140,7 @@ impl Publisher for KafkaPublisher {
                 self.confirm(index - next);
                 let error = self.route.judge(failure, &messages[index], is_alone);
                 if error.kind() != ErrorKind::Refused {
-                    self.pool.retire(&self.producers);
+                    self.connection.pool.retire(&self.producers);
                 }
                 self.confirms.push_back(Confirm { count: 1, result: Err(error) });
                 next = index + 1;

@@ -6,10 +6,12 @@ use std::{
         Arc,
         atomic::{AtomicU32, Ordering},
     },
+    time::Duration,
 };
 
 use rdkafka::{
     error::RDKafkaErrorCode as Code,
+    message::Header,
     producer::{BaseProducer, BaseRecord},
 };
 use streambind_runtime::{
@@ -19,6 +21,7 @@ use streambind_runtime::{
 
 use crate::{
     client::of_code,
+    delay::{self, TICKET, Ticket, WaitTopic},
     producer::{Failure, Reports},
     settings::Producer,
     topics::Limits,
@@ -29,10 +32,19 @@ use crate::{
 pub(crate) struct Route {
     pub(crate) topic: String,
     pub(crate) settings: Arc<Producer>,
-    /// Its messages are dead letters, which go as they came.
-    pub(crate) is_for_copies: bool,
+    pub(crate) purpose: Purpose,
     pub(crate) partitions: Arc<AtomicU32>,
     pub(crate) limits: Limits,
+    /// Found out at the first delay.
+    pub(crate) wait_topic: Option<Result<WaitTopic, BinderError>>,
+}
+
+/// Dead letters and retries are copies, which go as they came.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Output,
+    DeadLetters,
+    Retries,
 }
 
 /// Where a message goes, and what is written for it.
@@ -53,15 +65,37 @@ impl Route {
         writer: &mut Writer,
     ) -> Result<(), Failure> {
         let refused = |why| Failure::Unfit(BinderError::new(ErrorKind::Refused, why));
-        let Address { topic, partition, key, timestamp, value } =
+        let delay = self.delay(message).map_err(refused)?;
+        let mut message = Cow::Borrowed(message);
+        if delay.is_some() || self.purpose == Purpose::Retries {
+            message = Cow::Owned(message.without_delay());
+        }
+        if self.purpose == Purpose::Retries {
+            wire::describe_origin(&mut message.to_mut().headers);
+        }
+        let message = &*message;
+        let Address { mut topic, mut partition, key, mut timestamp, value } =
             self.address(message).map_err(refused)?;
         if key.is_none() && self.limits.needs_keys && *topic == self.topic {
             return Err(refused(format!(
                 "the topic `{topic}` is compacted, so each message needs a key"
             )));
         }
-        let patterns = (!self.is_for_copies).then_some(&self.settings.keys.header_patterns);
-        let headers = self.settings.has_headers.then(|| writer.headers(message, topic, patterns));
+        let patterns =
+            (self.purpose == Purpose::Output).then_some(&self.settings.keys.header_patterns);
+        let mut headers =
+            self.settings.has_headers.then(|| writer.headers(message, topic, patterns));
+        if let Some(delay) = delay {
+            let (wait_topic, now) =
+                (self.wait_topic_for(topic, delay).map_err(refused)?, delay::now());
+            // `now` is rounded down.
+            let ticket = Ticket { due: now + 1 + delay.as_millis() as i64, partition, timestamp };
+            let text = ticket.to_string();
+            headers = Some(
+                headers.unwrap_or_default().insert(Header { key: TICKET, value: Some(&text) }),
+            );
+            (topic, partition, timestamp) = (wait_topic, Some(ticket.rung(now)), Some(now));
+        }
         let (key, payload) = (key.as_deref(), value.as_deref());
         let record = BaseRecord {
             topic,
@@ -82,6 +116,26 @@ impl Route {
     }
 
     #[inline]
+    pub(crate) fn delay(&self, message: &Envelope) -> Result<Option<Duration>, String> {
+        if self.purpose == Purpose::DeadLetters { Ok(None) } else { message.delay() }
+    }
+
+    fn wait_topic_for(&self, topic: &str, delay: Duration) -> Result<&str, String> {
+        match self.wait_topic.as_ref().filter(|_| *topic == self.topic) {
+            None => Err(format!(
+                "a message for `{topic}` cannot be delayed on the way to `{}`",
+                self.topic
+            )),
+            Some(Err(error)) => Err(format!("cannot delay: {error}")),
+            Some(Ok(WaitTopic { name, longest })) if delay > *longest => Err(format!(
+                "the delay is longer than the `retention.ms` of `{name}`, which is {}",
+                longest.as_millis()
+            )),
+            Some(Ok(WaitTopic { name, .. })) => Ok(name),
+        }
+    }
+
+    #[inline]
     fn address<'a>(&'a self, message: &'a Envelope) -> Result<Address<'a>, String> {
         let count = self.partitions.load(Ordering::Relaxed);
         let mut address = Address {
@@ -93,7 +147,7 @@ impl Route {
         };
         let (Producer { keys, client, message_key, is_native, .. }, headers) =
             (&*self.settings, &message.headers);
-        if self.is_for_copies {
+        if self.purpose != Purpose::Output {
             if let Some(HeaderValue::Bytes(original)) = headers.get(wire::VALUE) {
                 address.value = Some(original[..].into());
             }

@@ -1,6 +1,9 @@
 //! Creating topics as Spring does.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use rdkafka::{
     admin::{
@@ -26,6 +29,8 @@ use crate::{
 /// The broker's default for `max.message.bytes`.
 const USUAL_MAX_BATCH: usize = 1_048_588;
 
+const USUAL_RETENTION: Duration = Duration::from_secs(7 * 86_400);
+
 /// What to do about a topic that exists with too few partitions, and may not be given more.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum TooFew {
@@ -35,11 +40,12 @@ pub(crate) enum TooFew {
     Accept,
 }
 
-/// What makes a topic refuse a whole batch, good records and all.
+/// What makes a topic refuse a whole batch, good records and all; and how long it keeps one.
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
     pub(crate) max_batch: usize,
     pub(crate) needs_keys: bool,
+    pub(crate) retention: Duration,
 }
 
 pub(crate) struct Topics {
@@ -114,6 +120,10 @@ impl Topics {
                 .and_then(|size| size.parse().ok())
                 .unwrap_or(USUAL_MAX_BATCH),
             needs_keys: property("cleanup.policy").is_some_and(|policy| policy.contains("compact")),
+            // -1 is for ever.
+            retention: property("retention.ms").map_or(USUAL_RETENTION, |ms| {
+                ms.parse().map_or(Duration::MAX, Duration::from_millis)
+            }),
         }
     }
 

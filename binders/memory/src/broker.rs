@@ -1,27 +1,23 @@
-//! Destinations and their queues.
+//! The broker as its users see it: its life cycle, its connections, and a look into its queues.
 
 use std::{
-    cmp::Reverse,
     fmt,
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicU64, Ordering},
-    },
+    path::PathBuf,
+    sync::{Arc, Weak},
+    time::Duration,
 };
 
-use foldhash::HashMap;
+use futures_util::Stream;
 use parking_lot::Mutex;
-use streambind_runtime::binder::{self, Envelope, Envelopes, Group, Source};
-use tokio::time::Instant;
+use streambind_runtime::binder::{BinderError, Envelope, ErrorKind};
+use tokio::sync::{mpsc, watch};
 
 use crate::{
     MemoryBinder,
-    connection::Session,
-    queue::{KEPT, Queue},
+    node::Node,
+    queue::Queue,
+    session::{Session, closed},
 };
-
-/// About what a queue with one small message takes in memory.
-const QUEUE_COST: usize = 1024;
 
 /// An in-process broker. Clones are the same broker, so several apps can share one.
 ///
@@ -36,25 +32,30 @@ const QUEUE_COST: usize = 1024;
 pub struct Broker(Arc<Inner>);
 
 struct Inner {
-    topology: Mutex<Topology>,
-    /// Changes with the topology, so that a publisher knows when its routes are stale.
-    version: AtomicU64,
-    created: Instant,
-    is_recording: bool,
+    directory: Option<PathBuf>,
+    /// `None` while the store is closed.
+    node: Mutex<Option<Arc<Node>>>,
+    /// Held while the store is opened or closed.
+    gate: Arc<tokio::sync::Mutex<()>>,
+    clients: watch::Sender<Clients>,
 }
 
 #[derive(Default)]
-struct Topology {
-    queues: HashMap<String, Arc<Queue>>,
-    /// Each destination's queues, sorted by name: the order in which a publisher locks them.
-    routes: HashMap<String, Vec<Route>>,
-    sessions: Vec<Weak<Session>>,
-    /// When unrouted messages were last swept, and how many bytes of them have come since.
-    swept: (u32, usize),
+struct Clients {
+    is_stopped: bool,
+    last_id: u64,
+    sessions: Vec<(u64, Weak<Session>)>,
+    listeners: Vec<mpsc::UnboundedSender<ConnectionEvent>>,
 }
 
-/// A queue of a destination, and the partition that it takes if only one.
-pub(crate) type Route = (Arc<Queue>, Option<u32>);
+/// A connection, by a number that no other has had, has come or gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConnectionEvent {
+    /// An app has connected.
+    Opened(u64),
+    /// It has left, or was cut off.
+    Closed(u64),
+}
 
 /// How many messages a queue has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -67,38 +68,87 @@ pub struct QueueStats {
 }
 
 impl Broker {
-    /// A broker with no queues.
+    /// A broker with no queues, which ends with the process.
     pub fn new() -> Self {
-        Self::create(false)
+        Self::create(None, Some(Node::new(None, false)))
+    }
+
+    /// A broker that stores its queues in `directory`, as `memory.binder.data-dir` has one app's.
+    pub async fn open(directory: impl Into<PathBuf>) -> Result<Self, BinderError> {
+        let broker = Self::unopened(directory.into());
+        broker.node().await.map(|_| broker)
     }
 
     /// A binder that connects to this broker.
     pub fn binder(&self) -> MemoryBinder {
-        MemoryBinder::new(self.clone())
+        MemoryBinder::shared(self.clone())
     }
 
     /// The counts of a queue: `<destination>.<group>`, that with `.dlq`, or
-    /// `<destination>.unrouted`. A queue that does not exist has no messages.
+    /// `<destination>.unrouted`. A queue that does not exist, or is in a closed store, has no messages.
     pub fn stats(&self, queue: &str) -> QueueStats {
-        self.find(queue).map(|queue| queue.stats(self.now())).unwrap_or_default()
+        self.find(queue).map(|queue| queue.stats()).unwrap_or_default()
     }
 
-    /// Copies of the oldest messages that wait in a queue.
+    /// Copies of the first messages that wait in a queue.
     pub fn browse(&self, queue: &str, limit: usize) -> Vec<Envelope> {
-        self.find(queue).map(|queue| queue.browse(limit, self.now())).unwrap_or_default()
+        self.find(queue).map(|queue| queue.browse(limit)).unwrap_or_default()
     }
 
-    /// Drops every connection, as a restart of a server would. Clients reconnect as configured.
+    /// Deletes a queue with its messages and bindings, and returns whether there was one. A stored
+    /// queue goes on collecting until then, though no app has its group any more.
+    pub fn delete_queue(&self, queue: &str) -> bool {
+        self.running().and_then(|node| node.find(queue).map(|queue| node.delete(&queue))).is_some()
+    }
+
+    /// How many connections it has: one for each running app.
+    pub fn connections(&self) -> usize {
+        self.0.clients.borrow().sessions.len()
+    }
+
+    /// Each connection that comes or goes from now on.
+    pub fn connection_events(&self) -> impl Stream<Item = ConnectionEvent> + Unpin + Send + use<> {
+        let (listener, mut events) = mpsc::unbounded_channel();
+        self.0.clients.send_modify(|clients| clients.listeners.push(listener));
+        futures_util::stream::poll_fn(move |cx| events.poll_recv(cx))
+    }
+
+    /// Drops every connection. Clients reconnect as configured.
     pub fn disconnect_all(&self) {
-        let sessions = std::mem::take(&mut self.0.topology.lock().sessions);
-        sessions.iter().filter_map(Weak::upgrade).for_each(|session| session.end());
+        let sessions = self.0.clients.borrow().sessions.clone();
+        sessions
+            .iter()
+            .filter_map(|(_, session)| session.upgrade())
+            .for_each(|session| session.end(closed()));
+    }
+
+    /// Refuses new connections, and waits until the clients have left or `timeout` has passed; with
+    /// `None`, for ever. Then it drops the rest, whose unacknowledged messages return, and closes
+    /// its store. An error is that store's.
+    pub async fn stop(&self, timeout: Option<Duration>) -> Result<(), BinderError> {
+        self.0.clients.send_modify(|clients| clients.is_stopped = true);
+        let mut clients = self.0.clients.subscribe();
+        let left = clients.wait_for(|clients| clients.sessions.is_empty() || !clients.is_stopped);
+        let _ = tokio::time::timeout(timeout.unwrap_or(Duration::MAX), left).await;
+        if !self.0.clients.borrow().is_stopped {
+            return Ok(());
+        }
+        self.disconnect_all();
+        self.close_store().await
+    }
+
+    /// Takes connections again after a [`stop`](Self::stop), or calls off one that still waits. The
+    /// groups' queues are as they were.
+    pub async fn start(&self) -> Result<(), BinderError> {
+        self.0.clients.send_modify(|clients| clients.is_stopped = false);
+        self.node().await.map(drop)
     }
 
     /// For the test kit: a broker that also puts each destination's messages in a queue for
     /// [`poll_recorded`](Self::poll_recorded).
     #[doc(hidden)]
     pub fn recording() -> Self {
-        Self::create(true)
+        Self::create(None, Some(Node::new(None, true)))
     }
 
     #[doc(hidden)]
@@ -107,99 +157,123 @@ impl Broker {
         cx: &mut std::task::Context<'_>,
         destination: &str,
     ) -> std::task::Poll<Envelope> {
-        self.declare(&recording_name(destination)).poll_pop(cx)
+        self.running()
+            .map_or(std::task::Poll::Pending, |node| node.recorder(destination).poll_pop(cx))
     }
 
     #[doc(hidden)]
     pub fn has_dropped_recorded(&self, destination: &str) -> bool {
-        self.declare(&recording_name(destination)).has_dropped()
+        self.running().is_some_and(|node| node.recorder(destination).has_dropped())
     }
 
-    fn create(is_recording: bool) -> Self {
-        let (topology, version) = Default::default();
-        Self(Arc::new(Inner { topology, version, created: Instant::now(), is_recording }))
+    pub(crate) fn unopened(directory: PathBuf) -> Self {
+        Self::create(Some(directory), None)
     }
 
-    /// Seconds since the broker was made.
-    pub(crate) fn now(&self) -> u32 {
-        self.0.created.elapsed().as_secs() as u32
+    fn create(directory: Option<PathBuf>, node: Option<Node>) -> Self {
+        let (gate, clients) = Default::default();
+        Self(Arc::new(Inner { directory, node: node.map(Arc::new).into(), gate, clients }))
     }
 
-    pub(crate) fn register(&self, session: &Arc<Session>) {
-        let sessions = &mut self.0.topology.lock().sessions;
-        sessions.retain(|session| session.strong_count() > 0);
-        sessions.push(Arc::downgrade(session));
+    pub(crate) fn directory(&self) -> Option<&PathBuf> {
+        self.0.directory.as_ref()
     }
 
-    pub(crate) fn find(&self, name: &str) -> Option<Arc<Queue>> {
-        self.0.topology.lock().queues.get(name).cloned()
+    pub(crate) fn running(&self) -> Option<Arc<Node>> {
+        self.0.node.lock().clone()
     }
 
-    pub(crate) fn declare(&self, name: &str) -> Arc<Queue> {
-        let queues = &mut self.0.topology.lock().queues;
-        queues.entry(name.to_owned()).or_insert_with(|| Arc::new(Queue::new(name))).clone()
+    fn find(&self, name: &str) -> Option<Arc<Queue>> {
+        self.running().inspect(|node| node.catch_up())?.find(name)
     }
 
-    pub(crate) fn bind(&self, source: &Source) {
-        let queue = self.declare(&queue_name(binder::Queue::Input(source)));
-        let mut topology = self.0.topology.lock();
-        let routes = topology.routes.entry(source.destination.clone()).or_default();
-        if let Err(index) = routes.binary_search_by(|(bound, _)| bound.name.cmp(&queue.name)) {
-            routes.insert(index, (queue, source.partition));
-            self.0.version.fetch_add(1, Ordering::SeqCst);
+    /// Opens the store if it is closed. One that has failed is opened anew, as after a crash.
+    pub(crate) async fn node(&self) -> Result<Arc<Node>, BinderError> {
+        let Some(directory) = self.0.directory.clone() else {
+            return self.running().ok_or_else(closed);
+        };
+        self.with_store(move |broker| {
+            let is_sound = |node: &Arc<Node>| node.store.iter().all(|store| store.check().is_ok());
+            if let Some(node) = broker.running().filter(is_sound) {
+                return Ok(node);
+            }
+            broker.check_running()?;
+            let failed = broker.0.node.lock().take();
+            failed.inspect(|node| drop(node.close()));
+            let node = Arc::new(Node::open(&directory)?);
+            *broker.0.node.lock() = Some(node.clone());
+            Ok(node)
+        })
+        .await
+    }
+
+    pub(crate) async fn close_store(&self) -> Result<(), BinderError> {
+        if self.0.directory.is_none() {
+            return Ok(());
         }
+        self.with_store(|broker| {
+            let node = broker.0.node.lock().take();
+            node.map_or(Ok(()), |node| node.close())
+        })
+        .await
     }
 
-    pub(crate) fn delete(&self, source: &Source) {
-        let name = queue_name(binder::Queue::Input(source));
-        let mut topology = self.0.topology.lock();
-        if let Some(routes) = topology.routes.get_mut(&source.destination) {
-            routes.retain(|(queue, _)| queue.name != name);
-        }
-        self.0.version.fetch_add(1, Ordering::SeqCst);
-        let queue = topology.queues.remove(&name);
-        drop(topology);
-        queue.inspect(|queue| queue.delete());
+    /// Runs `work` to its end, even if the future is dropped.
+    async fn with_store<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T, BinderError> + Send + 'static,
+    ) -> Result<T, BinderError> {
+        let (gate, broker) = (self.0.gate.clone().lock_owned().await, self.clone());
+        blocking(move || work(&broker).inspect(|_| drop(gate))).await
     }
 
-    #[inline]
-    pub(crate) fn version(&self) -> u64 {
-        self.0.version.load(Ordering::SeqCst)
+    fn check_running(&self) -> Result<(), BinderError> {
+        if self.0.clients.borrow().is_stopped { Err(stopped()) } else { Ok(()) }
     }
 
-    pub(crate) fn routes(&self, destination: &str) -> Vec<Route> {
-        self.0.topology.lock().routes.get(destination).cloned().unwrap_or_default()
+    /// `make` gets the connection's number.
+    pub(crate) fn admit(
+        &self,
+        make: impl FnOnce(u64) -> Arc<Session>,
+    ) -> Result<Arc<Session>, BinderError> {
+        let mut admitted = Err(stopped());
+        self.0.clients.send_modify(|clients| {
+            if !clients.is_stopped {
+                clients.last_id += 1;
+                let session = make(clients.last_id);
+                clients.sessions.push((clients.last_id, Arc::downgrade(&session)));
+                clients.tell(ConnectionEvent::Opened(clients.last_id));
+                admitted = Ok(session);
+            }
+        });
+        admitted
     }
 
-    pub(crate) fn recorder(&self, destination: &str) -> Option<Arc<Queue>> {
-        self.0.is_recording.then(|| self.declare(&recording_name(destination)))
-    }
-
-    /// Keeps unrouted messages, within a limit for all destinations together.
-    pub(crate) fn keep(&self, queue: &Queue, messages: &Envelopes) {
-        let now = self.now();
-        queue.keep(messages, now);
-        let Topology { queues, swept, .. } = &mut *self.0.topology.lock();
-        swept.1 += messages.size() + QUEUE_COST;
-        if now < swept.0 + 60 && swept.1 < KEPT.bytes / 16 {
-            return;
-        }
-        *swept = (now, 0);
-        let mut keeping: Vec<_> = queues
-            .values()
-            .filter_map(|queue| Some((queue.kept(now)?, queue)))
-            .filter(|(_, queue)| !queue.name.contains('\0'))
-            .collect();
-        keeping.sort_unstable_by_key(|((last_kept, _), _)| Reverse(*last_kept));
-        let mut room = KEPT.bytes;
-        for ((_, bytes), queue) in keeping {
-            queue.trim(room);
-            room = room.saturating_sub(bytes + QUEUE_COST);
-        }
-        queues.retain(|_, queue| {
-            Arc::strong_count(queue) > 1 || queue.kept(now).is_none() || queue.stats(now).ready > 0
+    pub(crate) fn dismiss(&self, id: u64) {
+        self.0.clients.send_modify(|clients| {
+            clients.sessions.retain(|(other, _)| *other != id);
+            clients.tell(ConnectionEvent::Closed(id));
         });
     }
+}
+
+impl Clients {
+    fn tell(&mut self, event: ConnectionEvent) {
+        self.listeners.retain(|listener| listener.send(event).is_ok());
+    }
+}
+
+fn stopped() -> BinderError {
+    BinderError::new(ErrorKind::Transient, "the in-process broker is stopped")
+}
+
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, BinderError> + Send + 'static,
+) -> Result<T, BinderError> {
+    let ended = tokio::task::spawn_blocking(work).await;
+    ended.unwrap_or_else(|why| {
+        Err(BinderError::new(ErrorKind::Fatal, format!("the store failed: {why}")))
+    })
 }
 
 impl Default for Broker {
@@ -210,32 +284,6 @@ impl Default for Broker {
 
 impl fmt::Debug for Broker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Broker").finish_non_exhaustive()
+        f.debug_struct("Broker").field("directory", &self.0.directory).finish_non_exhaustive()
     }
-}
-
-/// The names that Spring gives these queues on RabbitMQ.
-pub(crate) fn queue_name(queue: binder::Queue<'_>) -> String {
-    use binder::Queue::{DeadLetters, Input, Unrouted};
-    match queue {
-        Input(Source {
-            destination, group: Group::Named(group), partition: Some(index), ..
-        }) => format!("{destination}.{group}-{index}"),
-        Input(Source { destination, group: Group::Named(group), .. }) => {
-            format!("{destination}.{group}")
-        }
-        Input(Source { destination, group: Group::Anonymous(id), .. }) => {
-            format!("{destination}.anonymous.{id}")
-        }
-        DeadLetters(Source { destination, group: Group::Named(group), .. }) => {
-            format!("{destination}.{group}.dlq")
-        }
-        DeadLetters(Source { destination, .. }) => format!("{destination}.anonymous.dlq"),
-        Unrouted(_, destination) => format!("{destination}.unrouted"),
-    }
-}
-
-/// No group's queue can have this name.
-fn recording_name(destination: &str) -> String {
-    format!("{destination}\0recorded")
 }

@@ -1,80 +1,90 @@
-use std::sync::{
-    Arc, Weak,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
 };
 
-use parking_lot::Mutex;
+use streambind_exchanges::declaration::{Declaration, Exchange};
 use streambind_runtime::binder::{
-    BinderError, Connection, Credit, Envelope, ErrorKind, Group, Publisher, Queue, Source,
-    Subscription, Target, async_trait,
+    BinderError, Connection, Credit, Envelope, ErrorKind, Publisher, Queue, Source, Subscription,
+    Target, async_trait,
 };
-use tokio_util::sync::CancellationToken;
 
 use crate::{
     Broker,
-    broker::queue_name,
+    agenda::time_of,
+    binder::Plan,
+    broker::blocking,
+    node::Firmness,
     publisher::MemoryPublisher,
-    settings::MemorySettings,
-    subscription::{MemorySubscription, Unacked},
+    queue,
+    session::{Session, closed},
+    settings::HEADROOM,
+    subscription::MemorySubscription,
 };
-
-/// One client's standing with the broker.
-pub(crate) struct Session {
-    pub(crate) broker: Broker,
-    pub(crate) settings: MemorySettings,
-    pub(crate) ended: CancellationToken,
-    /// The same as `ended`, for a check on each send that takes no lock.
-    has_ended: AtomicBool,
-    /// What goes or returns when the session ends.
-    owned: Mutex<(Vec<Source>, Vec<Weak<Unacked>>)>,
-}
-
-impl Session {
-    #[inline]
-    pub(crate) fn check(&self) -> Result<(), BinderError> {
-        if self.has_ended.load(Ordering::SeqCst) { Err(closed()) } else { Ok(()) }
-    }
-
-    pub(crate) fn end(&self) {
-        let mut owned = self.owned.lock();
-        self.has_ended.store(true, Ordering::SeqCst);
-        let (anonymous, subscriptions) = std::mem::take(&mut *owned);
-        subscriptions.iter().filter_map(Weak::upgrade).for_each(|unacked| unacked.hand_back());
-        anonymous.iter().for_each(|source| self.broker.delete(source));
-        self.ended.cancel();
-    }
-}
-
-#[cold]
-pub(crate) fn closed() -> BinderError {
-    BinderError::new(ErrorKind::Transient, "the in-process broker closed the connection")
-}
 
 pub(crate) struct MemoryConnection(Arc<Session>);
 
 impl MemoryConnection {
-    pub(crate) fn open(broker: Broker, settings: MemorySettings) -> Self {
-        let (ended, has_ended, owned) = Default::default();
-        let session = Arc::new(Session { broker, settings, ended, has_ended, owned });
-        session.broker.register(&session);
-        Self(session)
+    pub(crate) async fn open(broker: &Broker, plan: Plan) -> Result<Self, BinderError> {
+        let (extras, node) = (plan.layouts.extras()?, broker.node().await?);
+        let connection = Self(broker.admit(|id| Session::new(id, broker.clone(), node, plan))?);
+        let session = connection.0.clone();
+        session.node.set_limit(session.limit(HEADROOM));
+        session
+            .node
+            .store
+            .iter()
+            .for_each(|store| store.set_reserve(session.plan.settings.disk_reserve.0));
+        if let Err(error) = session.node.declare(&extras, Firmness::Firm) {
+            return connection.close().await.and(Err(error));
+        }
+        Ok(connection)
+    }
+
+    fn name(&self, queue: Queue<'_>) -> String {
+        self.0.plan.layouts.queue(queue).name
+    }
+
+    fn input(&self, source: &Source) -> Result<Arc<queue::Queue>, BinderError> {
+        let name = self.name(Queue::Input(source));
+        let missing =
+            || BinderError::new(ErrorKind::Transient, format!("there is no queue `{name}`"));
+        self.0.node.find(&name).ok_or_else(missing)
     }
 }
 
 impl Drop for MemoryConnection {
     fn drop(&mut self) {
-        self.0.end();
+        self.0.end(closed());
     }
 }
 
 #[async_trait]
 impl Connection for MemoryConnection {
     async fn provision(&self, source: &Source) -> Result<(), BinderError> {
-        let mut owned = self.0.owned.lock();
+        let (Session { node, plan, .. }, mut owned) = (&*self.0, self.0.owned.lock());
         self.0.check()?;
-        self.0.broker.bind(source);
-        if matches!(source.group, Group::Anonymous(_)) && !owned.0.contains(source) {
-            owned.0.push(source.clone());
+        // What an operator would have declared on a server, nobody else can here.
+        let layout = plan.layouts.layout(source);
+        let exchange = Exchange::durable(
+            &layout.exchange_name(&source.destination),
+            layout.keys.exchange_type,
+        );
+        if !exchange.name.is_empty() {
+            node.declare(&[Declaration::Exchange(exchange)], Firmness::Assumed)?;
+        }
+        if !layout.keys.bind_queue && self.input(source).is_err() {
+            let mut layout = layout.clone();
+            layout.keys.bind_queue = true;
+            node.declare(&layout.for_input(source), Firmness::Assumed)?;
+        }
+        node.declare(&plan.layouts.declarations(source), Firmness::Firm)?;
+        let queue = self.input(source)?;
+        plan.retention.get(&source.binding).inspect(|retention| queue.retain(**retention));
+        if layout.queue(source).is_exclusive
+            && !owned.exclusive.iter().any(|own| own.id == queue.id)
+        {
+            owned.exclusive.push(queue);
         }
         Ok(())
     }
@@ -84,38 +94,44 @@ impl Connection for MemoryConnection {
         source: &Source,
         _: Credit,
     ) -> Result<Box<dyn Subscription>, BinderError> {
-        let mut owned = self.0.owned.lock();
-        self.0.check()?;
-        let name = queue_name(Queue::Input(source));
-        let missing =
-            || BinderError::new(ErrorKind::Transient, format!("there is no queue `{name}`"));
-        let unacked = Arc::new(Unacked::new(self.0.broker.find(&name).ok_or_else(missing)?));
-        owned.1.push(Arc::downgrade(&unacked));
-        Ok(Box::new(MemorySubscription::new(self.0.clone(), source, unacked)))
+        Ok(Box::new(MemorySubscription::open(&self.0, source, self.input(source)?)?))
     }
 
     async fn publisher(&self, target: &Target) -> Result<Box<dyn Publisher>, BinderError> {
         self.0.check()?;
-        Ok(Box::new(MemoryPublisher::new(self.0.clone(), target)))
+        Ok(Box::new(MemoryPublisher::open(self.0.clone(), target)?))
     }
 
     async fn depth(&self, queue: Queue<'_>) -> Result<u64, BinderError> {
         self.0.check()?;
-        Ok(self.0.broker.stats(&queue_name(queue)).ready as u64)
+        Ok(self.0.broker.stats(&self.name(queue)).ready as u64)
     }
 
     async fn browse(&self, queue: Queue<'_>, limit: usize) -> Result<Vec<Envelope>, BinderError> {
         self.0.check()?;
-        Ok(self.0.broker.browse(&queue_name(queue), limit))
+        Ok(self.0.broker.browse(&self.name(queue), limit))
     }
 
+    async fn rewind(&self, source: &Source, since: SystemTime) -> Result<(), BinderError> {
+        let queue = self.input(source)?;
+        blocking(move || queue.rewind(time_of(since))).await?;
+        self.0.node.store.iter().try_for_each(|store| store.check())
+    }
+
+    fn delayed(&self) -> Option<(usize, Duration)> {
+        self.0.node.delayed()
+    }
+
+    /// The runtime waits on this for as long as it has the connection, so the broker's time passes here.
     async fn lost(&self) -> BinderError {
-        self.0.ended.cancelled().await;
-        closed()
+        if let Some(cause) = self.0.ended.run_until_cancelled(self.0.node.keep_time()).await {
+            self.0.end(cause);
+        }
+        self.0.cause()
     }
 
     async fn close(&self) -> Result<(), BinderError> {
-        self.0.end();
-        Ok(())
+        self.0.end(closed());
+        if self.0.plan.owns_broker { self.0.broker.close_store().await } else { Ok(()) }
     }
 }

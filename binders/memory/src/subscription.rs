@@ -1,107 +1,74 @@
 use std::{
     collections::VecDeque,
     pin::Pin,
-    sync::Arc,
-    task::{Context, Poll, Waker},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    task::{Context, Poll},
 };
 
 use parking_lot::Mutex;
 use streambind_runtime::binder::{
-    BinderError, Credit, Delivery, Disposition, Publisher, Settlement, Source, Subscription,
-    Target, async_trait,
+    BinderError, Credit, Delivery, Disposition, Settlement, Source, Subscription, async_trait,
 };
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use crate::{
-    connection::{Session, closed},
-    publisher::MemoryPublisher,
-    queue::Queue,
+    node::Node,
+    queue::{Fallback, Queue},
+    run::Run,
+    session::Session,
 };
 
-/// The messages that one consumer has. The session shares it, to take them back when it ends.
-pub(crate) struct Unacked {
+/// One consumer, and the messages that it has. The session shares it, to take them back when it ends.
+pub(crate) struct Consumer {
+    id: u64,
     queue: Arc<Queue>,
-    held: Mutex<Held>,
+    /// Each under the number of its first delivery, in order.
+    unsettled: Mutex<VecDeque<(u64, Run)>>,
 }
 
-#[derive(Default)]
-struct Held {
-    /// Each under the number of its first message, in order.
-    delivered: VecDeque<(u64, Delivery)>,
-    /// Nacked, and waiting for room in the dead-letter queue.
-    nacked: VecDeque<Delivery>,
-}
-
-impl Unacked {
-    pub(crate) fn new(queue: Arc<Queue>) -> Self {
-        Self { queue, held: Mutex::default() }
-    }
-
-    pub(crate) fn hand_back(&self) {
-        let Held { delivered, nacked } = std::mem::take(&mut *self.held.lock());
-        let all: Vec<_> =
-            nacked.into_iter().chain(delivered.into_iter().map(|(_, delivery)| delivery)).collect();
-        self.queue.settle(count(&all), all);
+impl Consumer {
+    pub(crate) fn leave(&self, node: &Node) {
+        let returned = std::mem::take(&mut *self.unsettled.lock());
+        self.queue.settle(0, returned.into_iter().map(|(_, run)| run).collect(), Vec::new());
+        if self.queue.detach(self.id) {
+            node.delete(&self.queue);
+        }
     }
 }
 
 pub(crate) struct MemorySubscription {
     session: Arc<Session>,
     ended: Pin<Box<WaitForCancellationFutureOwned>>,
-    source: Source,
-    unacked: Arc<Unacked>,
+    consumer: Arc<Consumer>,
     next: u64,
-    /// Made on the first nack.
-    dead_letters: Option<MemoryPublisher>,
-    is_blocked: bool,
+    /// Empty between calls.
+    taken: Vec<Run>,
 }
 
 impl MemorySubscription {
-    pub(crate) fn new(session: Arc<Session>, source: &Source, unacked: Arc<Unacked>) -> Self {
+    pub(crate) fn open(
+        session: &Arc<Session>,
+        source: &Source,
+        queue: Arc<Queue>,
+    ) -> Result<Self, BinderError> {
+        static LAST_ID: AtomicU64 = AtomicU64::new(0);
+        let (mut owned, id) = (session.owned.lock(), LAST_ID.fetch_add(1, Ordering::Relaxed));
+        session.check()?;
+        let settings = session.plan.layouts.consumer(&source.binding);
+        let layout = &settings.layout;
+        let fallback = Fallback {
+            queue: layout.dead_letter_queue(source),
+            exchange: layout.exchange_name(&source.destination),
+        };
+        queue.attach(id, settings.keys.exclusive, fallback)?;
+        let consumer = Arc::new(Consumer { id, queue, unsettled: Mutex::default() });
+        owned.consumers.retain(|other| other.strong_count() > 0);
+        owned.consumers.push(Arc::downgrade(&consumer));
         let ended = Box::pin(session.ended.clone().cancelled_owned());
-        Self {
-            session,
-            ended,
-            source: source.clone(),
-            unacked,
-            next: 0,
-            dead_letters: None,
-            is_blocked: false,
-        }
-    }
-
-    /// Moves nacked messages to the dead-letter queue. Returns whether all found room.
-    fn dead_letter(&mut self, cx: &mut Context<'_>) -> bool {
-        let mut held = self.unacked.held.lock();
-        while let Some(nacked) = held.nacked.front_mut() {
-            let open = || {
-                MemoryPublisher::new(
-                    self.session.clone(),
-                    &Target::DeadLetters(self.source.clone()),
-                )
-            };
-            let publisher = self.dead_letters.get_or_insert_with(open);
-            let mut letter = nacked.messages[0].clone();
-            letter.headers.insert("x-first-death-reason", "rejected");
-            letter.headers.insert("x-first-death-queue", &self.unacked.queue.name);
-            letter.headers.insert("x-first-death-exchange", &self.source.destination);
-            let Poll::Ready(Ok(_)) = publisher.poll_publish(cx, &letter.into()) else {
-                if !std::mem::replace(&mut self.is_blocked, true) {
-                    let obstacle = publisher.obstacle().unwrap_or_default();
-                    tracing::warn!(
-                        "{}: gets no more messages, because {obstacle}",
-                        self.source.binding
-                    );
-                }
-                return false;
-            };
-
-            *nacked = nacked.split_off(1);
-            held.nacked.pop_front_if(|nacked| nacked.messages.is_empty());
-            self.unacked.queue.settle(1, Vec::new());
-        }
-        self.is_blocked = false;
-        true
+        Ok(Self { session: session.clone(), ended, consumer, next: 0, taken: Vec::new() })
     }
 }
 
@@ -113,69 +80,67 @@ impl Subscription for MemorySubscription {
         credit: Credit,
         deliveries: &mut Vec<Delivery>,
     ) -> Poll<Result<(), BinderError>> {
-        if (!self.is_blocked || self.dead_letter(cx)) && credit.messages > 0 {
-            let mut held = self.unacked.held.lock();
+        if credit.messages > 0 {
+            let Consumer { id, queue, unsettled } = &*self.consumer;
+            let mut unsettled = unsettled.lock();
             // Under the lock, so that the end of the session finds all that is taken here.
             self.session.check()?;
-            let before = deliveries.len();
-            if self.unacked.queue.poll_take(cx, credit, deliveries).is_ready() {
-                for delivery in &deliveries[before..] {
-                    held.delivered.push_back((self.next, delivery.clone()));
-                    self.next += delivery.messages.len() as u64;
+            if queue.poll_take(cx, *id, credit, &mut self.taken)?.is_ready() {
+                for run in self.taken.drain(..) {
+                    deliveries.push(Delivery::new(run.messages.clone(), run.mark.redeliveries));
+                    let next = self.next + run.len() as u64;
+                    unsettled.push_back((std::mem::replace(&mut self.next, next), run));
                 }
                 return Poll::Ready(Ok(()));
             }
         }
-        self.ended.as_mut().poll(cx).map(|()| Err(closed()))
+        self.ended.as_mut().poll(cx).map(|()| Err(self.session.cause()))
     }
 
     fn settle(&mut self, settlements: &[Settlement]) {
-        let mut guard = self.unacked.held.lock();
-        let Held { delivered, nacked } = &mut *guard;
-        let (mut settled, mut returned) = (0, Vec::new());
+        let (queue, mut unsettled) = (&self.consumer.queue, self.consumer.unsettled.lock());
+        let (mut acked, mut returned, mut rejected) = (0, Vec::new(), Vec::new());
         for Settlement { deliveries, disposition, .. } in settlements {
-            let range = cut(delivered, deliveries.start)..cut(delivered, deliveries.end);
-            let messages = delivered.drain(range).map(|(_, delivery)| delivery);
+            let range = cut(&mut unsettled, deliveries.start)..cut(&mut unsettled, deliveries.end);
+            let runs = unsettled.drain(range).map(|(_, run)| run);
             match disposition {
                 Disposition::Ack => {
-                    settled += messages.map(|acked| acked.messages.len()).sum::<usize>()
+                    acked +=
+                        runs.inspect(|run| queue.forget(run)).map(|run| run.len()).sum::<usize>()
                 }
-                Disposition::Requeue => returned.extend(messages),
-                Disposition::Nack => nacked.extend(messages),
+                Disposition::Requeue => returned.extend(runs),
+                Disposition::Nack => rejected.extend(runs),
             }
         }
-        self.unacked.queue.settle(settled + count(&returned), returned);
-        let has_nacked = !nacked.is_empty();
-        drop(guard);
-        if has_nacked {
-            // If there is no room, the next `poll_receive` tries again with a real waker.
-            self.dead_letter(&mut Context::from_waker(Waker::noop()));
+        let may_have_deaths = !(rejected.is_empty() && returned.is_empty());
+        queue.settle(acked, returned, rejected);
+        drop(unsettled);
+        if may_have_deaths {
+            self.session.node.tick();
         }
     }
 
     async fn close(self: Box<Self>) -> Result<(), BinderError> {
-        self.session.check()
+        self.session.check()?;
+        let Some(store) = &self.session.node.store else { return Ok(()) };
+        store.synced(store.ticket()).await
     }
 }
 
 impl Drop for MemorySubscription {
     fn drop(&mut self) {
-        self.unacked.hand_back();
+        self.consumer.leave(&self.session.node);
     }
 }
 
-fn count(deliveries: &[Delivery]) -> usize {
-    deliveries.iter().map(|delivery| delivery.messages.len()).sum()
-}
-
-/// Splits the delivery that `number` is inside of. Returns the index of the first from `number` on.
-fn cut(delivered: &mut VecDeque<(u64, Delivery)>, number: u64) -> usize {
-    let index = delivered.partition_point(|(first, _)| *first < number);
-    if let Some((first, delivery)) = index.checked_sub(1).map(|before| &mut delivered[before])
-        && number - *first < delivery.messages.len() as u64
+/// Splits the run that the delivery `number` is inside of. Returns the index of the first from there on.
+fn cut(unsettled: &mut VecDeque<(u64, Run)>, number: u64) -> usize {
+    let index = unsettled.partition_point(|(first, _)| *first < number);
+    if let Some((first, run)) = index.checked_sub(1).map(|before| &mut unsettled[before])
+        && number - *first < run.len() as u64
     {
-        let rest = delivery.split_off((number - *first) as usize);
-        delivered.insert(index, (number, rest));
+        let rest = run.split_off((number - *first) as usize);
+        unsettled.insert(index, (number, rest));
     }
     index
 }

@@ -2,8 +2,9 @@
 
 use streambind::{App, AppBuilder, binder::async_trait, memory::Broker};
 use streambind_conformance::Fixture;
+use tempfile::TempDir;
 
-struct Memory(Broker);
+struct Memory(Broker, #[expect(dead_code, reason = "it is deleted on drop")] Option<TempDir>);
 
 #[async_trait]
 impl Fixture for Memory {
@@ -18,9 +19,24 @@ impl Fixture for Memory {
         16 << 20
     }
 
+    fn retention(&self) -> Option<&'static str> {
+        Some("streambind.memory.default.consumer.retention: 1h")
+    }
+
     async fn disconnect(&self) {
         self.0.disconnect_all();
     }
 }
 
-streambind_conformance::suite!(Memory(Broker::new()));
+async fn stored() -> Memory {
+    let directory = TempDir::new().unwrap();
+    Memory(Broker::open(directory.path()).await.unwrap(), Some(directory))
+}
+
+mod in_memory {
+    streambind_conformance::suite!(super::Memory(super::Broker::new(), None));
+}
+
+mod durable {
+    streambind_conformance::suite!(super::stored().await);
+}

@@ -1,31 +1,37 @@
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering},
+use std::{
+    any::Any,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 #[cfg(feature = "client")]
 use lapin::tcp::RustlsConnector;
 use parking_lot::Mutex;
 use streambind_binder_common::Planned;
+use streambind_exchanges::{
+    headers::{RECEIVED_EXCHANGE, RECEIVED_ROUTING_KEY},
+    layouts::Layouts,
+    settings,
+};
 use streambind_runtime::{
     Headers,
     binder::{
-        Binder, BinderError, Connection, InputDefaults, Queue, Schema, Section, Source, async_trait,
+        Binder, BinderError, Capabilities, Connection, InputDefaults, Queue, Schema, Section,
+        Source, async_trait,
     },
 };
 
 #[cfg(feature = "client")]
+use crate::{connection::RabbitConnection, tls};
 use crate::{
-    connection::RabbitConnection,
-    tls,
-    wire::{RECEIVED_EXCHANGE, RECEIVED_ROUTING_KEY},
-};
-use crate::{
-    settings::{self, Consumer, Layout, Producer, Server},
+    server::{self, Server},
     suspects::Suspects,
-    topology::{self, Declaration},
 };
+
+const ROOT: &str = "rabbit";
 
 /// `None` until it is configured.
 #[derive(Default)]
@@ -36,9 +42,7 @@ pub(crate) struct Plan {
     pub(crate) server: Server,
     #[cfg(feature = "client")]
     pub(crate) tls: Option<RustlsConnector>,
-    /// By binding. The defaults are under the empty name, here and in `producers`.
-    consumers: HashMap<String, Arc<Consumer>>,
-    producers: HashMap<String, Arc<Producer>>,
+    pub(crate) layouts: Layouts,
     pub(crate) suspects: Suspects,
     /// The queues that exist, and could not be declared as they are configured.
     pub(crate) foreign: Mutex<HashSet<String>>,
@@ -46,47 +50,15 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn consumer(&self, binding: &str) -> &Arc<Consumer> {
-        self.consumers.get(binding).unwrap_or_else(|| &self.consumers[""])
-    }
-
-    pub(crate) fn producer(&self, binding: &str) -> &Arc<Producer> {
-        self.producers.get(binding).unwrap_or_else(|| &self.producers[""])
-    }
-
-    /// A source that has an output's name is one of its `required-groups`.
-    pub(crate) fn layout(&self, source: &Source) -> &Layout {
-        self.producers
-            .get(&source.binding)
-            .map_or_else(|| &self.consumer(&source.binding).layout, |producer| &producer.layout)
-    }
-
-    pub(crate) fn declarations(&self, source: &Source) -> Vec<Declaration> {
-        match self.producers.get(&source.binding) {
-            Some(producer) => producer.for_group(source),
-            None => self.layout(source).for_input(source),
-        }
-    }
-
-    pub(crate) fn queue(&self, queue: Queue<'_>) -> topology::Queue {
-        match queue {
-            Queue::Input(source) => self.layout(source).queue(source),
-            Queue::DeadLetters(source) => self.layout(source).dead_letter_queue(source),
-            Queue::Unrouted(binding, destination) => {
-                self.producer(binding).layout.unrouted_queue(destination)
-            }
-        }
-    }
-
     /// Whether the source's queue is known to be as it is configured.
     pub(crate) fn knows(&self, source: &Source) -> bool {
-        let layout = self.layout(source);
+        let layout = self.layouts.layout(source);
         layout.keys.bind_queue && !self.foreign.lock().contains(&layout.queue(source).name)
     }
 
     /// After how many returns RabbitMQ may delete one of the source's messages for good.
     pub(crate) fn deletes_after(&self, source: &Source) -> Option<u32> {
-        let queue = self.layout(source).queue(source);
+        let queue = self.layouts.layout(source).queue(source);
         queue.delivery_limit().filter(|_| !(queue.has_dead_letter_exchange() && self.knows(source)))
     }
 
@@ -99,7 +71,8 @@ impl Plan {
 #[async_trait]
 impl Binder for RabbitBinder {
     fn declare_keys(&self, schema: &mut Schema) {
-        settings::declare(schema);
+        server::declare(schema);
+        settings::declare(schema, ROOT);
     }
 
     fn configure(&mut self, settings: &Section<'_>) {
@@ -113,12 +86,7 @@ impl Binder for RabbitBinder {
                 tls::connector(stores).map_err(lack).ok()
             }),
             server,
-            consumers: [(String::new(), Consumer::read(settings, "", false).into())]
-                .into_iter()
-                .collect(),
-            producers: [(String::new(), Producer::read(settings, "", false).into())]
-                .into_iter()
-                .collect(),
+            layouts: Layouts::new(settings, ROOT),
             suspects: Suspects::default(),
             foreign: Mutex::default(),
             numbers: AtomicU64::new(0),
@@ -126,11 +94,12 @@ impl Binder for RabbitBinder {
     }
 
     fn input_defaults(&self, binding: &str, settings: &Section<'_>) -> InputDefaults {
-        settings::input_defaults(settings, binding)
+        settings::input_defaults(settings, ROOT, binding)
     }
 
     fn plan_input(&mut self, source: &Source, settings: &Section<'_>) {
-        let consumer = Consumer::read(settings, &source.binding, source.partition.is_some());
+        self.0.get_mut().layouts.plan_input(source, settings, ROOT);
+        let consumer = self.0.get().layouts.consumer(&source.binding);
         let queue = consumer.layout.queue(source);
         if let Some(limit) = queue.delivery_limit()
             && queue.is_quorum()
@@ -148,30 +117,30 @@ impl Binder for RabbitBinder {
             );
             settings.at("rabbit").binding(&source.binding).warn("consumer.quorum.enabled", advice);
         }
-        self.0.get_mut().consumers.insert(source.binding.clone(), consumer.into());
     }
 
     fn plan_output(&mut self, binding: &str, is_partitioned: bool, settings: &Section<'_>) {
-        self.0
-            .get_mut()
-            .producers
-            .insert(binding.to_owned(), Producer::read(settings, binding, is_partitioned).into());
+        self.0.get_mut().layouts.plan_output(binding, is_partitioned, settings, ROOT);
+    }
+
+    fn declare(&mut self, declarations: &dyn Any) -> bool {
+        self.0.get_mut().layouts.declare(declarations)
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        let mut capabilities = Capabilities::default();
+        capabilities.has_delays = true;
+        capabilities
     }
 
     fn topic_name(&self, binding: &str, destination: &str) -> String {
-        let plan = self.0.get();
-        match plan.producers.get(binding) {
-            Some(producer) if producer.uses_default_exchange => String::new(),
-            Some(producer) => producer.layout.exchange_name(destination),
-            None => plan.consumer(binding).layout.exchange_name(destination),
-        }
+        self.0.get().layouts.exchange_name(binding, destination)
     }
 
     fn queue_name(&self, queue: Queue<'_>) -> String {
-        self.0.get().queue(queue).name
+        self.0.get().layouts.queue(queue).name
     }
 
-    #[cfg(feature = "client")]
     fn describe_origin(&self, _: &Source, headers: &mut Headers) {
         for (received, original) in [
             (RECEIVED_EXCHANGE, "x-original-exchange"),

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use futures_util::{StreamExt, future::join_all};
 use lapin::Event;
 use parking_lot::Mutex;
+use streambind_exchanges::settings::HeaderPatterns;
 use streambind_runtime::binder::{
     BinderError, Connection, Credit, Envelope, ErrorKind, Group, Publisher, Queue, Source,
     Subscription, Target, async_trait,
@@ -16,7 +17,7 @@ use crate::{
     errors::{classify, text},
     publisher::RabbitPublisher,
     route::Route,
-    settings::{Address, HeaderPatterns},
+    server::Address,
     subscription::RabbitSubscription,
     wire,
 };
@@ -38,6 +39,7 @@ impl RabbitConnection {
         let address = plan.server.addresses[attempt as usize % plan.server.addresses.len()].clone();
         let (consuming, publishing) =
             tokio::try_join!(dial(&plan, &address), dial(&plan, &address))?;
+        Admin::new(&consuming).declare(&plan.layouts.extras()?).await?;
         Ok(Self {
             number: plan.next_number(),
             plan,
@@ -67,7 +69,7 @@ impl RabbitConnection {
     }
 
     async fn consuming_for(&self, source: &Source) -> Result<Arc<Line>, BinderError> {
-        let name = self.plan.queue(Queue::Input(source)).name;
+        let name = self.plan.layouts.queue(Queue::Input(source)).name;
         if !self.plan.suspects.includes(&name) {
             return Ok(self.consuming.clone());
         }
@@ -84,7 +86,7 @@ impl RabbitConnection {
 #[async_trait]
 impl Connection for RabbitConnection {
     async fn provision(&self, source: &Source) -> Result<(), BinderError> {
-        let declarations = self.plan.declarations(&self.localise(source));
+        let declarations = self.plan.layouts.declarations(&self.localise(source));
         let foreign =
             Admin::new(self.consuming_for(source).await?.as_ref()).declare(&declarations).await?;
         self.plan.foreign.lock().extend(foreign);
@@ -97,8 +99,9 @@ impl Connection for RabbitConnection {
         credit: Credit,
     ) -> Result<Box<dyn Subscription>, BinderError> {
         let local = self.localise(source);
-        let queue = self.plan.queue(Queue::Input(&local));
-        let own = if queue.is_exclusive { self.plan.declarations(&local) } else { Vec::new() };
+        let queue = self.plan.layouts.queue(Queue::Input(&local));
+        let own =
+            if queue.is_exclusive { self.plan.layouts.declarations(&local) } else { Vec::new() };
         let connection = self.consuming_for(source).await?;
         if self.plan.suspects.is_proven(&queue.name) && self.plan.deletes_after(source).is_some() {
             let mut admin = Admin::new(&connection);
@@ -117,15 +120,16 @@ impl Connection for RabbitConnection {
     async fn publisher(&self, target: &Target) -> Result<Box<dyn Publisher>, BinderError> {
         let (route, declarations) = Route::to(target, &self.plan)?;
         Admin::new(&self.consuming).declare(&declarations).await?;
-        Ok(Box::new(RabbitPublisher::open(&self.publishing, route).await?))
+        Ok(Box::new(RabbitPublisher::open(&self.publishing, self.consuming.clone(), route).await?))
     }
 
     async fn depth(&self, queue: Queue<'_>) -> Result<u64, BinderError> {
-        Admin::new(&self.consuming).depth(&self.plan.queue(queue)).await.map(u64::from)
+        Admin::new(&self.consuming).depth(&self.plan.layouts.queue(queue)).await.map(u64::from)
     }
 
     async fn browse(&self, queue: Queue<'_>, limit: usize) -> Result<Vec<Envelope>, BinderError> {
-        let messages = Admin::new(&self.consuming).browse(&self.plan.queue(queue), limit).await?;
+        let messages =
+            Admin::new(&self.consuming).browse(&self.plan.layouts.queue(queue), limit).await?;
         let mut reader = wire::Reader::new(HeaderPatterns::all());
         Ok(messages.into_iter().map(|message| reader.read(message)).collect())
     }

@@ -4,15 +4,17 @@ use std::time::Duration;
 
 use lapin::{
     Channel, Connection, ExchangeKind,
-    options::{BasicGetOptions, ExchangeDeclareOptions, QueueBindOptions, QueueDeclareOptions},
+    options::{
+        BasicGetOptions, ExchangeBindOptions, ExchangeDeclareOptions, QueueBindOptions,
+        QueueDeclareOptions,
+    },
     types::FieldTable,
 };
+use streambind_exchanges::declaration::{Arguments, DELAYED_TYPE, Declaration, Queue};
 use streambind_runtime::binder::{BinderError, ErrorKind};
 
 use crate::{
     errors::{ACCESS_REFUSED, NOT_FOUND, PRECONDITION_FAILED, classify, code, short, text},
-    settings::Arguments,
-    topology::{Declaration, Queue},
     wire,
 };
 
@@ -62,6 +64,22 @@ impl<'a> Admin<'a> {
             }
         }
         Ok(foreign)
+    }
+
+    /// Has the exchange `from` pass what matches `arguments` on to the exchange `to`.
+    pub(crate) async fn link(
+        &mut self,
+        from: &str,
+        to: &str,
+        arguments: &Arguments,
+    ) -> Result<(), BinderError> {
+        let [source, destination] = [from, to].map(|name| short("an exchange's name", name));
+        let (channel, options) = (self.channel().await?, ExchangeBindOptions::default());
+        let bound =
+            channel.exchange_bind(destination?, source?, "".into(), options, table(arguments)?);
+        bound
+            .await
+            .map_err(|error| classify(format_args!("cannot bind `{to}` to `{from}`"), &error))
     }
 
     pub(crate) async fn depth(&mut self, queue: &Queue) -> Result<u32, BinderError> {
@@ -145,9 +163,11 @@ impl<'a> Admin<'a> {
                     auto_delete: exchange.is_auto_delete,
                     ..Default::default()
                 };
+                let is_delayed = exchange.arguments.contains_key(DELAYED_TYPE);
+                let kind = if is_delayed { "x-delayed-message" } else { exchange.kind.name() };
                 let (name, kind) = (
                     short("an exchange's name", &exchange.name)?,
-                    ExchangeKind::Custom(exchange.kind.into()),
+                    ExchangeKind::Custom(kind.into()),
                 );
                 channel
                     .exchange_declare(name, kind, options, table(&exchange.arguments)?)

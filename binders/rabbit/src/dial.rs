@@ -16,7 +16,7 @@ use streambind_runtime::binder::{BinderError, ErrorKind};
 use crate::{
     binder::Plan,
     errors::{ACCESS_REFUSED, NOT_ALLOWED, code, text},
-    settings::Address,
+    server::Address,
 };
 
 /// An AMQP connection that can be cut at once.

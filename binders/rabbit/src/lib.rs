@@ -15,18 +15,19 @@ mod dial;
 #[cfg(feature = "client")]
 mod errors;
 #[cfg(feature = "client")]
+mod ladder;
+#[cfg(feature = "client")]
 mod publisher;
 #[cfg(feature = "client")]
 mod returns;
 #[cfg(feature = "client")]
 mod route;
-mod settings;
+mod server;
 #[cfg(feature = "client")]
 mod subscription;
 mod suspects;
 #[cfg(feature = "client")]
 mod tls;
-mod topology;
 #[cfg(feature = "client")]
 mod wire;
 

@@ -1,7 +1,7 @@
 use std::{
     collections::VecDeque,
     sync::Arc,
-    task::{Context, Poll, Waker},
+    task::{Context, Poll, Waker, ready},
     time::SystemTime,
 };
 
@@ -9,16 +9,19 @@ use futures_util::{FutureExt, future::BoxFuture};
 use lapin::{
     Channel, Confirmation, ConnectionStatus,
     options::{BasicPublishOptions, ConfirmSelectOptions},
+    types::ShortString,
 };
+use streambind_binder_common::Errand;
 use streambind_runtime::binder::{
     BinderError, Confirm, Envelopes, ErrorKind, Publisher, Routing, Taken,
 };
 
 use crate::{
     declare::open_channel,
-    errors::{ACCESS_REFUSED, PRECONDITION_FAILED, classify, code, text},
+    dial::Line,
+    errors::{ACCESS_REFUSED, PRECONDITION_FAILED, classify, code, short, text},
     returns::{Identity, Returns},
-    route::{Publication, Route},
+    route::{Publication, Route, Wait},
 };
 
 /// Publishes on a channel of its own, with confirms and returns, so that an error which closes
@@ -32,13 +35,19 @@ pub(crate) struct RabbitPublisher {
     /// How many of the first of `in_flight` are decided, with any return of theirs in `returns`.
     decided: usize,
     returns: Returns,
+    /// For declarations.
+    admin: Arc<Line>,
+    /// How many rungs of the route's ladder are declared.
+    rungs: u32,
+    building: Errand<Result<u32, BinderError>>,
 }
 
 struct Sent {
     /// More than one for a batch.
     count: usize,
-    /// `None` if it was refused before it was sent.
+    /// `None` if it was never sent.
     identity: Option<Identity>,
+    must_route: bool,
     state: State,
 }
 
@@ -48,12 +57,13 @@ enum State {
     Nacked,
     /// The channel closed first.
     Lost(lapin::Error),
-    Refused(BinderError),
+    Unsent(BinderError),
 }
 
 impl RabbitPublisher {
     pub(crate) async fn open(
         connection: &lapin::Connection,
+        admin: Arc<Line>,
         route: Route,
     ) -> Result<Self, BinderError> {
         if connection.status().blocked() {
@@ -70,6 +80,9 @@ impl RabbitPublisher {
             in_flight: VecDeque::new(),
             decided: 0,
             returns: Returns::default(),
+            admin,
+            rungs: 0,
+            building: Errand::default(),
         })
     }
 
@@ -89,19 +102,47 @@ impl RabbitPublisher {
         Err(BinderError::new(ErrorKind::Refused, why))
     }
 
+    /// The exchange to publish to, once that is there.
+    fn poll_exchange(
+        &mut self,
+        cx: &mut Context<'_>,
+        wait: Wait,
+    ) -> Poll<Result<ShortString, BinderError>> {
+        let Wait::OnLadder(rungs) = wait else {
+            return Poll::Ready(Ok(self.route.exchange.clone()));
+        };
+        while self.rungs < rungs {
+            let build = || self.route.ladder.clone().build(self.admin.clone(), self.rungs, rungs);
+            self.rungs =
+                ready!(self.building.poll(cx, build)).map_err(|error| match error.kind() {
+                    ErrorKind::Fatal => {
+                        BinderError::new(ErrorKind::Refused, format!("cannot delay: {error}"))
+                    }
+                    _ => error,
+                })?;
+        }
+        Poll::Ready(short("an exchange's name", self.route.ladder.entry(rungs)))
+    }
+
     fn send(
         &mut self,
         count: usize,
-        Publication { key, properties, body, is_mandatory, .. }: Publication,
+        exchange: ShortString,
+        Publication { key, properties, body, wait, .. }: Publication,
     ) -> Sent {
         let identity = Identity(properties.message_id().clone(), key.clone(), body.len());
-        let (channel, exchange) = (self.channel.clone(), self.route.exchange.clone());
-        let options = BasicPublishOptions { mandatory: is_mandatory, immediate: false };
+        let channel = self.channel.clone();
+        let must_route = self.route.must_route() || wait != Wait::None;
+        let options = BasicPublishOptions { mandatory: wait != Wait::InPlugin, immediate: false };
         let publish = async move {
             channel.basic_publish(exchange, key, options, &body, properties).await?.await
         };
-        let mut sent =
-            Sent { count, identity: Some(identity), state: State::Waiting(publish.boxed()) };
+        let mut sent = Sent {
+            count,
+            identity: Some(identity),
+            must_route,
+            state: State::Waiting(publish.boxed()),
+        };
         // The first poll queues the frames, which fixes their order.
         sent.poll(&mut Context::from_waker(Waker::noop()), &mut self.returns);
         sent
@@ -109,12 +150,12 @@ impl RabbitPublisher {
 
     /// The fate of the oldest message, which is decided.
     fn take_oldest(&mut self) -> Option<Confirm> {
-        let Sent { count, identity, state } = self.in_flight.pop_front()?;
+        let Sent { count, identity, must_route, state } = self.in_flight.pop_front()?;
         self.decided -= 1;
         let is_returned = identity.as_ref().is_some_and(|identity| self.returns.take(identity));
         let exchange = &self.route.exchange;
         let result = match state {
-            State::Acked if is_returned && self.route.must_route() => {
+            State::Acked if is_returned && must_route => {
                 let key = identity.map(|identity| identity.1).unwrap_or_default();
                 Err(BinderError::new(
                     ErrorKind::Transient,
@@ -128,7 +169,7 @@ impl RabbitPublisher {
                     "a queue of the exchange `{exchange}` would not take a message: it may be full or down"
                 ),
             )),
-            State::Refused(error) => Err(error),
+            State::Unsent(error) => Err(error),
             State::Lost(error) => Err(match code(&error) {
                 // With no other message unconfirmed, the broker objected to this one.
                 Some(PRECONDITION_FAILED)
@@ -170,7 +211,7 @@ impl Sent {
 impl Publisher for RabbitPublisher {
     fn poll_publish(
         &mut self,
-        _: &mut Context<'_>,
+        cx: &mut Context<'_>,
         messages: &Envelopes,
     ) -> Poll<Result<Taken, BinderError>> {
         if !self.channel.status().connected() {
@@ -182,14 +223,22 @@ impl Publisher for RabbitPublisher {
         let (mut rest, now) = (&messages[..], SystemTime::now());
         while !rest.is_empty() {
             let (count, publication) = self.route.prepare(rest, self.frame_max, now);
-            let sent = match publication.and_then(|publication| self.check(publication)) {
-                Ok(publication) => self.send(count, publication),
-                Err(error) => Sent { count, identity: None, state: State::Refused(error) },
+            let addressed = match publication.and_then(|publication| self.check(publication)) {
+                Ok(one) => self.poll_exchange(cx, one.wait).map_ok(|exchange| (exchange, one)),
+                Err(error) => Poll::Ready(Err(error)),
+            };
+            let sent = match addressed {
+                Poll::Ready(Ok((exchange, publication))) => self.send(count, exchange, publication),
+                Poll::Ready(Err(error)) => {
+                    Sent { count, identity: None, must_route: false, state: State::Unsent(error) }
+                }
+                Poll::Pending if rest.len() == messages.len() => return Poll::Pending,
+                Poll::Pending => break,
             };
             self.in_flight.push_back(sent);
             rest = &rest[count..];
         }
-        Poll::Ready(Ok(Taken::Sent(messages.len())))
+        Poll::Ready(Ok(Taken::Sent(messages.len() - rest.len())))
     }
 
     fn poll_confirm(&mut self, cx: &mut Context<'_>) -> Poll<Confirm> {

@@ -3,21 +3,26 @@
 use std::{borrow::Cow, sync::Arc, time::SystemTime};
 
 use lapin::{BasicProperties, types::ShortString};
+use streambind_exchanges::{
+    declaration::Declaration,
+    headers::{DELAY, RECEIVED_EXCHANGE, RECEIVED_ROUTING_KEY, set_aside},
+    settings::{HeaderPatterns, Producer},
+};
 use streambind_runtime::{
     Bytes, HeaderValue,
-    binder::{BinderError, Envelope, ErrorKind, Target},
+    binder::{BinderError, Envelope, ErrorKind, Queue, Target},
 };
 
 use crate::{
     binder::Plan,
     errors::short,
-    settings::{HeaderPatterns, Producer},
-    topology::{Declaration, with_partition},
+    ladder::{End, Ladder},
     wire::{self, batch, compression},
 };
 
 pub(crate) struct Route {
     pub(crate) exchange: ShortString,
+    pub(crate) ladder: Ladder,
     kind: Kind,
     patterns: HeaderPatterns,
     is_persistent: bool,
@@ -29,7 +34,21 @@ enum Kind {
     Destination(Arc<Producer>, String),
     /// A dead letter or a kept message, with its routing key; for the latter, where it was sent.
     Copy(String, Option<(Arc<Producer>, String)>),
+    Retry,
 }
+
+/// Where a message waits out its delay.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wait {
+    None,
+    /// The delayed-message plugin returns all that it holds back, and delivers it nonetheless.
+    InPlugin,
+    /// On this many rungs.
+    OnLadder(u32),
+}
+
+/// A message as it is published, after its routing key.
+type Prepared<'a> = (String, Wait, Cow<'a, Envelope>);
 
 /// One `basic.publish`.
 pub(crate) struct Publication {
@@ -38,8 +57,7 @@ pub(crate) struct Publication {
     pub(crate) body: Bytes,
     /// No less than the size of its header frame.
     pub(crate) header_bytes: usize,
-    /// The delayed-message plugin returns all that it holds back, and delivers it nonetheless.
-    pub(crate) is_mandatory: bool,
+    pub(crate) wait: Wait,
 }
 
 impl Route {
@@ -50,7 +68,7 @@ impl Route {
     ) -> Result<(Self, Vec<Declaration>), BinderError> {
         let (exchange, kind, is_persistent, declarations) = match target {
             Target::Destination { binding, name, .. } => {
-                let producer = plan.producer(binding);
+                let producer = plan.layouts.producer(binding);
                 let kind = Kind::Destination(producer.clone(), name.clone());
                 (
                     producer.exchange_name(name),
@@ -60,16 +78,17 @@ impl Route {
                 )
             }
             Target::DeadLetters(source) => {
-                let route = plan.layout(source).dead_letter_route(source);
+                let route = plan.layouts.layout(source).dead_letter_route(source);
                 (
                     route.exchange,
                     Kind::Copy(route.key, None),
-                    plan.consumer(&source.binding).dead_letters_persist(),
+                    plan.layouts.consumer(&source.binding).dead_letters_persist(),
                     route.declarations,
                 )
             }
+            Target::Retries(_) => (String::new(), Kind::Retry, true, Vec::new()),
             Target::Unrouted { binding, name, .. } => {
-                let producer = plan.producer(binding);
+                let producer = plan.layouts.producer(binding);
                 let queue = producer.layout.unrouted_queue(name);
                 (
                     String::new(),
@@ -81,20 +100,30 @@ impl Route {
         };
         let patterns = match &kind {
             Kind::Destination(producer, _) => producer.layout.keys.header_patterns.clone(),
-            Kind::Copy(..) => HeaderPatterns::all(),
+            Kind::Copy(..) | Kind::Retry => HeaderPatterns::all(),
         };
+        let (layout, end) = match target {
+            Target::Retries(source) | Target::DeadLetters(source) => (
+                plan.layouts.layout(source),
+                End::Queue(plan.layouts.queue(Queue::Input(source)).name),
+            ),
+            Target::Destination { binding, .. } | Target::Unrouted { binding, .. } => {
+                (&plan.layouts.producer(binding).layout, End::Exchange(exchange.clone()))
+            }
+        };
+        let ladder = Ladder { prefix: layout.keys.prefix.clone(), end };
         let (exchange, compression_level) =
             (short("an exchange's name", exchange)?, plan.server.binder.compression_level);
         let max_body = plan.server.binder.max_message_size.0;
         Ok((
-            Self { exchange, kind, patterns, is_persistent, compression_level, max_body },
+            Self { exchange, ladder, kind, patterns, is_persistent, compression_level, max_body },
             declarations,
         ))
     }
 
     /// Whether a return is a failure, and not just a message with no subscriber.
     pub(crate) fn must_route(&self) -> bool {
-        matches!(self.kind, Kind::Copy(..))
+        !matches!(self.kind, Kind::Destination(..))
     }
 
     /// What to publish for the first of `messages`, and how many of them that covers.
@@ -110,37 +139,39 @@ impl Route {
                 (count, self.outgoing(producer, name, &messages[..count]))
             }
             Kind::Copy(key, sent_to) => {
-                let mut copy = copy(&messages[0], sent_to.as_ref(), frame_max);
-                // It came compressed, or the broker would not have taken it.
-                if copy.payload.as_ref().is_some_and(|body| body.len() > self.max_body) {
-                    compression::compress(&mut copy, 9);
-                }
-                (1, Ok((key.clone(), None, Cow::Owned(copy))))
+                let copy = self.fit(copy(&messages[0], sent_to.as_ref(), frame_max));
+                (1, Ok((key.clone(), Wait::None, Cow::Owned(copy))))
             }
+            Kind::Retry => (1, self.retry(&messages[0], frame_max)),
         };
-        let publication = prepared.and_then(|(key, delay, message)| {
+        let refused = |why| BinderError::new(ErrorKind::Refused, why);
+        let publication = prepared.map_err(refused).and_then(|(key, wait, message)| {
             Ok(Publication {
                 key: short("the routing key", key)?,
-                properties: wire::properties(
-                    &message,
-                    &self.patterns,
-                    self.is_persistent,
-                    delay,
-                    now,
-                )?,
+                properties: wire::properties(&message, &self.patterns, self.is_persistent, now)?,
                 body: message.payload.clone().unwrap_or_default(),
                 header_bytes: header_bytes(&message),
-                is_mandatory: !self.is_held_back(&message, delay),
+                wait,
             })
         });
         (count, publication)
     }
 
-    /// A delayed exchange returns whatever it holds back, routable or not.
-    fn is_held_back(&self, message: &Envelope, delay: Option<i64>) -> bool {
-        let Kind::Destination(producer, _) = &self.kind else { return false };
-        let delay = || delay.or_else(|| message.headers.get_i64(wire::DELAY));
-        producer.layout.keys.delayed_exchange && delay() > Some(0)
+    /// A copy that is too large came compressed, or the broker would not have taken it.
+    fn fit(&self, mut copy: Envelope) -> Envelope {
+        if copy.payload.as_ref().is_some_and(|body| body.len() > self.max_body) {
+            compression::compress(&mut copy, 9);
+        }
+        copy
+    }
+
+    fn retry<'a>(&self, message: &Envelope, frame_max: usize) -> Result<Prepared<'a>, String> {
+        let [exchange, key] = [RECEIVED_EXCHANGE, RECEIVED_ROUTING_KEY]
+            .map(|name| message.headers.get_str(name).unwrap_or_default());
+        let mut copy = self.fit(copy(&message.without_delay(), None, frame_max));
+        let rungs =
+            self.ladder.steer(&mut copy.headers, message.delay()?.unwrap_or_default(), exchange);
+        Ok((key.to_owned(), Wait::OnLadder(rungs), Cow::Owned(copy)))
     }
 
     fn outgoing<'a>(
@@ -148,9 +179,8 @@ impl Route {
         producer: &Producer,
         destination: &str,
         messages: &'a [Envelope],
-    ) -> Result<(String, Option<i64>, Cow<'a, Envelope>), BinderError> {
-        let (key, delay) = address(producer, destination, &messages[0])
-            .map_err(|why| BinderError::new(ErrorKind::Refused, why))?;
+    ) -> Result<Prepared<'a>, String> {
+        let (key, delay) = producer.address(destination, &messages[0])?;
         let mut message = match messages {
             [one] => Cow::Borrowed(one),
             _ => Cow::Owned(batch::join(messages)),
@@ -158,34 +188,18 @@ impl Route {
         if producer.keys.compress {
             compression::compress(message.to_mut(), self.compression_level);
         }
-        Ok((key, delay, message))
-    }
-}
-
-/// A message's routing key, and its delay in milliseconds.
-fn address(
-    producer: &Producer,
-    destination: &str,
-    message: &Envelope,
-) -> Result<(String, Option<i64>), String> {
-    let key = match &producer.routing_key {
-        Some(expression) => match expression.evaluate(message)? {
-            HeaderValue::Null => return Err(format!("the routing key `{expression}` is null")),
-            key => key.to_string(),
-        },
-        None => producer.keys.routing_key.as_deref().unwrap_or(destination).to_owned(),
-    };
-    let delay =
-        match producer.delay.as_ref().map(|expression| expression.evaluate(message)).transpose()? {
-            None | Some(HeaderValue::Null) => None,
-            Some(delay) => Some(
-                delay
-                    .to_string()
-                    .parse()
-                    .map_err(|_| "the delay is not a whole number of milliseconds")?,
-            ),
+        let Some(delay) = delay else { return Ok((key, Wait::None, message)) };
+        let mut message = message.without_delay();
+        let wait = match self.exchange.as_str() {
+            "" => return Err("RabbitMQ's default exchange can have no delays".into()),
+            _ if producer.layout.keys.delayed_exchange => {
+                message.headers.insert(DELAY, delay.as_millis() as i64);
+                Wait::InPlugin
+            }
+            exchange => Wait::OnLadder(self.ladder.steer(&mut message.headers, delay, exchange)),
         };
-    Ok((with_partition(key, message.partition), delay))
+        Ok((key, wait, Cow::Owned(message)))
+    }
 }
 
 fn batch_size(producer: &Producer, destination: &str, messages: &[Envelope]) -> usize {
@@ -195,10 +209,10 @@ fn batch_size(producer: &Producer, destination: &str, messages: &[Envelope]) -> 
     }
     let fitting =
         &messages[..batch::fitting(messages, keys.batch_size.0, keys.batch_buffer_limit.0)];
-    let first = address(producer, destination, &messages[0]);
+    let first = producer.address(destination, &messages[0]);
     1 + fitting[1..]
         .iter()
-        .take_while(|message| address(producer, destination, message) == first)
+        .take_while(|message| producer.address(destination, message) == first)
         .count()
 }
 
@@ -208,12 +222,12 @@ fn copy(
     frame_max: usize,
 ) -> Envelope {
     let mut copy = message.clone();
-    wire::set_aside(&mut copy.headers);
+    set_aside(&mut copy.headers);
     if let Some((producer, destination)) = sent_to {
         copy.headers.insert("x-original-exchange", producer.exchange_name(destination));
         copy.headers.insert(
             "x-original-routingKey",
-            address(producer, destination, message).ok().map(|(key, _)| key),
+            producer.address(destination, message).ok().map(|(key, _)| key),
         );
     }
     for name in ["x-exception-stacktrace", "x-exception-message"] {

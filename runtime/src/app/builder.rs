@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Error, RunningApp, harness::Harness, prepare::prepare, process, wiring};
 use crate::{
-    binder::Binder,
+    binder::{Binder, Declarations},
     codec::decode_message,
     config::{self, ConfigError, Origin, Properties, Reader, Sources},
     expression::Closures,
@@ -38,6 +38,7 @@ impl App {
             default_binder: None,
             functions: None,
             binders: Vec::new(),
+            declarations: Vec::new(),
             layers: Vec::new(),
             closures: Closures::new(),
             harness: Harness::default(),
@@ -56,6 +57,8 @@ pub struct AppBuilder {
     /// `None` to discover them. An error names a function that has no attribute.
     pub(super) functions: Option<Vec<Result<Function, &'static str>>>,
     pub(super) binders: Vec<(String, BinderFactory)>,
+    /// Each with its binder's name.
+    pub(super) declarations: Vec<(String, Box<dyn Declarations>)>,
     pub(super) layers: Vec<Layer>,
     pub(super) closures: Closures,
     pub(super) harness: Harness,
@@ -157,6 +160,12 @@ impl AppBuilder {
     /// Makes `binder` the binder type `name` in this app, in place of any other of that name.
     pub fn binder(mut self, name: impl Into<String>, binder: impl Binder + Clone) -> Self {
         self.binders.push((name.into(), Arc::new(move || Box::new(binder.clone()))));
+        self
+    }
+
+    /// Has the binder `name` create more than its bindings need: a `Topology`, on `memory` or `rabbit`.
+    pub fn declare(mut self, name: impl Into<String>, declarations: impl Declarations) -> Self {
+        self.declarations.push((name.into(), Box::new(declarations)));
         self
     }
 

@@ -57,6 +57,7 @@ pub struct Retry {
     pub initial_interval_ms: Option<u128>,
     pub multiplier: Option<f64>,
     pub max_interval_ms: Option<u128>,
+    pub mode: Option<&'static str>,
 }
 
 /// With no `files`, they are searched for as an app would.
@@ -67,7 +68,7 @@ pub fn check(files: Vec<PathBuf>, profiles: Vec<String>) -> Report {
         Ok(properties) => Reader::new(properties, None),
         Err(error) => return Report { errors: error.faults().to_vec(), ..Report::default() },
     };
-    let (plan, binders) = plan(&reader, &registered_types(), &[], None, None);
+    let (plan, binders) = plan(&reader, &registered_types(), &[], &[], None, None);
     let describer = Describer { plan: &plan, binders: &binders, reader: &reader };
     let inputs = plan.functions.iter().map(|function| describer.input(&function.inputs));
     let mut bindings: Vec<_> =
@@ -153,6 +154,11 @@ impl Describer<'_> {
                 initial_interval_ms: millis("back-off-initial-interval", back_off.initial),
                 multiplier: settled(&section, "back-off-multiplier", back_off.multiplier),
                 max_interval_ms: millis("back-off-max-interval", back_off.max),
+                mode: settled(
+                    &section,
+                    "retry-mode",
+                    if input.delays_retries { "delayed" } else { "blocking" },
+                ),
             }),
             recoverer: settled(&section, "recoverer", input.recoverer.to_string()),
             ..self.binding(&input.binding, input.binder, destinations, &input.format)

@@ -55,6 +55,12 @@ pub fn sources<'a>(app: &'a RunningApp, binding: &str) -> Vec<&'a Source> {
     sources.filter(|source| relaxed_name(&source.binding) == relaxed_name(binding)).collect()
 }
 
+/// The first input binding on `destination`.
+pub fn reader_of(app: &RunningApp, destination: &str) -> Option<String> {
+    let mut sources = app.core.containers.iter().map(|container| container.source());
+    sources.find(|source| source.destination == destination).map(|source| source.binding.clone())
+}
+
 /// The destination of the binding `name`, or else `name`, unless only a binding can have that name.
 pub fn destination<'a>(app: &'a RunningApp, name: &'a str) -> Option<&'a str> {
     let mut outputs = app.core.registry.bound.iter().map(|output| output.plan());

@@ -30,6 +30,13 @@ pub(super) async fn left_in_memory(core: &Core) -> Vec<String> {
         }
     }
     let (mut undone, mut seen) = (Vec::new(), BTreeSet::new());
+    for link in core.links.iter().filter(|link| link.is_volatile()) {
+        if let Some((count, _)) = link.connection().and_then(|connection| connection.delayed()) {
+            undone.push(format!(
+                "{count} delayed messages were not yet due, and end with the process; `memory.binder.data-dir` keeps them"
+            ));
+        }
+    }
     for queue in [Queue::Input as fn(_) -> _, Queue::DeadLetters] {
         for (link, source) in &sources {
             let queue = queue(source);

@@ -8,10 +8,10 @@ use std::{
 
 use super::{AppBuilder, builder::BinderFactory, summary};
 use crate::{
-    binder::{Binder, BinderType, Capabilities, Readers, Source},
+    binder::{Binder, BinderType, Capabilities, Declarations, NO_DELAYS, Readers, Source},
     config::{
-        self, AckMode, ConfigError, Fault, FunctionPlan, InputPlan, Plan, Reader, Recoverer,
-        Requests, Schema, Shape, Wishes, relaxed_name,
+        self, AckMode, BinderPlan, ConfigError, Fault, FunctionPlan, InputPlan, Plan, Reader,
+        Recoverer, Requests, Schema, Shape, Wishes, relaxed_name,
     },
     function::{Function, Layer, States, registry},
 };
@@ -45,6 +45,7 @@ pub(super) fn plan(
     reader: &Reader,
     types: &Types,
     functions: &[Function],
+    declarations: &[(String, Box<dyn Declarations>)],
     default_binder: Option<&str>,
     only_binder: Option<&str>,
 ) -> (Plan, Binders) {
@@ -54,16 +55,32 @@ pub(super) fn plan(
         functions: &functions.iter().map(Function::signature).collect::<Vec<_>>(),
         binder_types: &types.keys().map(String::as_str).collect::<Vec<_>>(),
         input_defaults: &|type_name, binding, settings| {
-            types[type_name]().input_defaults(binding, settings)
+            let stand_in = || {
+                let mut binder = types.get(only_binder?)?();
+                binder.stand_in(type_name, settings);
+                Some(binder)
+            };
+            let binder = types.get(type_name).map(|create| create()).or_else(stand_in);
+            binder.map(|binder| binder.input_defaults(binding, settings)).unwrap_or_default()
         },
         default_binder,
         only_binder,
+        declared_on: &declarations.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>(),
     };
     let plan = config::resolve(reader, &wishes, &mut schema);
     let binders = plan.binders.iter().enumerate().map(|(index, binder)| {
         Some(configure(types.get(&binder.type_name)?(), index, &plan, reader))
     });
-    let binders: Binders = binders.collect();
+    let mut binders: Binders = binders.collect();
+    for (name, declarations) in declarations {
+        let is_named = |binder: &BinderPlan| relaxed_name(&binder.name) == relaxed_name(name);
+        let index = only_binder.map(|_| 0).or(plan.binders.iter().position(is_named));
+        if let Some(binder) = index.and_then(|index| binders[index].as_mut())
+            && !binder.declare(&**declarations)
+        {
+            reader.fail(Fault::new(format!("the binder `{name}` takes no such declarations")));
+        }
+    }
     if only_binder.is_none() {
         check_capabilities(&plan, functions, &binders, reader);
     }
@@ -78,7 +95,8 @@ pub(super) fn prepare(builder: AppBuilder) -> Result<Prepared, ConfigError> {
     let types = registered_types().into_iter().chain(builder.binders).collect();
     let (default, only) =
         (builder.default_binder.as_deref(), builder.harness.only_binder.as_deref());
-    let (mut plan, binders) = plan(&reader, &types, &functions, default, only);
+    let (mut plan, binders) =
+        plan(&reader, &types, &functions, &builder.declarations, default, only);
     let stages: HashSet<_> = used(&plan).flat_map(|index| &functions[index].stages).collect();
     let called = functions.iter().filter(|function| stages.contains(&function.name));
     for function in used(&plan).map(|index| &functions[index]).chain(called) {
@@ -127,11 +145,19 @@ fn configure(
 ) -> Box<dyn Binder> {
     let settings = config::binder_section(reader, &plan.binders[index].name);
     binder.configure(&settings);
+    let settings_of = |binding: &str, binder: &mut dyn Binder| {
+        let Some((name, type_name)) = plan.replaced.get(binding) else { return settings.clone() };
+        let settings = config::binder_section(reader, name);
+        binder.stand_in(type_name, &settings);
+        settings
+    };
     let inputs = plan.functions.iter().flat_map(|function| &function.inputs);
     for input in inputs.filter(|input| input.binder == index) {
+        let settings = settings_of(&input.binding, &mut *binder);
         binder.plan_input(&source_of(input), &settings);
     }
     for output in plan.outputs.iter().chain(&plan.dynamic).filter(|output| output.binder == index) {
+        let settings = settings_of(&output.binding, &mut *binder);
         binder.plan_output(&output.binding, output.partitioner.is_some(), &settings);
     }
     binder
@@ -140,15 +166,24 @@ fn configure(
 /// Refuses what a binding asks of a binder that cannot do it.
 fn check_capabilities(plan: &Plan, functions: &[Function], binders: &Binders, reader: &Reader) {
     // Nothing is held against a binder that is not known.
-    let unknown = Capabilities { has_wire_options: true, ..Capabilities::default() };
+    let unknown =
+        Capabilities { has_wire_options: true, has_delays: true, ..Capabilities::default() };
     let of = |index: usize| binders[index].as_ref().map_or(unknown, |binder| binder.capabilities());
     for input in plan.functions.iter().flat_map(|function| &function.inputs) {
         if !of(input.binder).has_wire_options {
             config::refuse_wire_options(reader, &input.binding, "consumer");
         }
+        let consumer = reader.root().binding(&input.binding).at("consumer");
+        if input.delays_retries && !of(input.binder).has_delays {
+            consumer.fail("retry-mode", NO_DELAYS);
+        }
+        if input.visibility_timeout.is_some() && of(input.binder).settles_in_order {
+            let why = "the broker cannot take one message back; `consumer.timeout` limits a call";
+            consumer.fail("visibility-timeout", why);
+        }
         if of(input.binder).transactional && input.ack_mode == AckMode::None {
             let message = "`none` would settle an input outside the transaction of its outputs";
-            reader.root().binding(&input.binding).fail("consumer.ack-mode", message);
+            consumer.fail("ack-mode", message);
         }
         if of(input.binder).transactional
             && input.ack_mode == AckMode::Manual
@@ -173,6 +208,9 @@ fn check_capabilities(plan: &Plan, functions: &[Function], binders: &Binders, re
         if !of(output.binder).has_wire_options {
             config::refuse_wire_options(reader, &output.binding, "producer");
         }
+        if output.delay.is_some() && !of(output.binder).has_delays {
+            reader.root().binding(&output.binding).fail("producer.delay-expression", NO_DELAYS);
+        }
     }
 }
 
@@ -194,6 +232,7 @@ pub(super) fn source_of(input: &InputPlan) -> Source {
     let (index, concurrency) = (input.partition.unwrap_or(index), input.concurrency as u32);
     Source {
         partition: input.partition,
+        has_retries: input.delays_retries,
         readers: Readers { instances, index, concurrency },
         ..Source::new(&input.binding, &input.destination, input.group.as_deref())
     }

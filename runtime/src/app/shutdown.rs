@@ -1,12 +1,18 @@
 //! Stopping, from the sources of messages to their ends.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
-use tokio::{task::JoinHandle, time::sleep};
+use tokio::{
+    task::JoinHandle,
+    time::{Instant, sleep},
+};
 
 use super::{leftovers::left_in_memory, running::Core};
 use crate::{config::ShutdownSettings, container::Container, function::Feed, output::Access};
+
+/// The longest that a shutdown waits for delayed messages that would end with the process.
+const HORIZON: Duration = Duration::from_secs(25);
 
 /// The parts that have yet to end.
 #[derive(Default)]
@@ -31,7 +37,7 @@ pub(super) async fn run(core: &Core, mut tasks: Tasks, settings: &ShutdownSettin
         };
         let cut_short = tokio::select! {
             biased;
-            () = tasks.wind_down(core) => None,
+            () = tasks.wind_down(core, settings.timeout.0.unwrap_or(HORIZON).min(HORIZON)) => None,
             why = deadline => Some(why),
             () = core.hurry.cancelled() => Some("told again to stop".to_owned()),
         };
@@ -49,9 +55,16 @@ pub(super) async fn run(core: &Core, mut tasks: Tasks, settings: &ShutdownSettin
     undone
 }
 
+/// How long until a delayed message that lives only in memory is due.
+fn next_delay(core: &Core) -> Option<Duration> {
+    let links = core.links.iter().filter(|link| link.is_volatile());
+    links.filter_map(|link| Some(link.connection()?.delayed()?.1)).min()
+}
+
 impl Tasks {
     /// Cancel safe.
-    async fn wind_down(&mut self, core: &Core) {
+    async fn wind_down(&mut self, core: &Core, horizon: Duration) {
+        let horizon = Instant::now() + horizon;
         let is_drained = |container: &Container| container.link().is_volatile();
         core.containers.iter().filter(|container| !is_drained(container)).for_each(Container::stop);
         while let Some((name, task)) = self.suppliers.last_mut() {
@@ -62,6 +75,10 @@ impl Tasks {
         }
         self.join_containers(core, |container| !is_drained(container)).await;
         core.quiet(is_drained).await;
+        while let Some(wait) = next_delay(core).filter(|wait| Instant::now() + *wait < horizon) {
+            sleep(wait.max(Duration::from_millis(1))).await;
+            core.quiet(is_drained).await;
+        }
         // What a window gives up makes room in it, and may be for another window to take.
         let answered =
             || self.streams.iter().map(|(feed, _)| feed.read(|feed| feed.answered)).sum();

@@ -101,11 +101,15 @@ fn describe_input(
     if is_stream {
         return format!("{line}, as a stream, and on a failure {}", input.recoverer);
     }
+    if let Some(timeout) = input.visibility_timeout {
+        let _ = write!(line, ", returned if unsettled after {timeout:?}");
+    }
     if let Some(breaker) = input.breaker {
         let _ = write!(line, ", circuit open after {} failures", breaker.failures);
     }
     let attempts = if input.max_attempts == 1 { "attempt" } else { "attempts" };
-    format!("{line}, {} {attempts}, then {}", input.max_attempts, input.recoverer)
+    let waits = if input.delays_retries { " with waits on the broker" } else { "" };
+    format!("{line}, {} {attempts}{waits}, then {}", input.max_attempts, input.recoverer)
 }
 
 fn describe_output(Prepared { plan, binders, .. }: &Prepared, output: &OutputPlan) -> String {

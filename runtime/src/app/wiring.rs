@@ -68,8 +68,14 @@ pub(super) fn launch(mut prepared: Prepared) -> RunningApp {
         for (input, source) in inputs.by_ref().take(bound.inputs.len()) {
             let switch = switches.of_input(&input.binding);
             subscribing.push(switch.clone());
-            let (container, task) =
-                Container::start(wiring.container(bound, input, source, switch, feed.clone()));
+            let (container, task) = Container::start(wiring.container(
+                bound,
+                input,
+                source,
+                switch.clone(),
+                feed.clone(),
+            ));
+            switch.switch.attach(Arc::new(container.clone()));
             tasks.containers.push(Some(task));
             containers.push(container);
         }

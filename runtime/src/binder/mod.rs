@@ -13,13 +13,17 @@ mod subscription;
 mod topology;
 mod transaction;
 
-use std::sync::Arc;
+use std::{
+    any::Any,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 pub use async_trait::async_trait;
 pub use error::{BinderError, ErrorKind};
 pub use publisher::{Confirm, Publisher, Routing, Taken};
 pub use subscription::{Credit, Delivery, Disposition, Revocation, Settlement, Subscription};
-pub use topology::{Group, Queue, Readers, Source, Target};
+pub use topology::{Declarations, Group, Queue, Readers, Source, Target};
 pub use transaction::{Aborted, Transaction};
 
 use crate::message::Headers;
@@ -32,6 +36,8 @@ pub use crate::{
     message::{Envelope, Envelopes},
     register_binder, settings,
 };
+
+pub(crate) const NO_DELAYS: &str = "the binder has no delays, or none in transactions";
 
 /// One configured broker. Everything but [`connect`](Self::connect) works without a server.
 #[async_trait]
@@ -54,6 +60,15 @@ pub trait Binder: Send + Sync + 'static {
 
     /// The same for an output. `binding` is empty for the destinations that are not bindings.
     fn plan_output(&mut self, _binding: &str, _is_partitioned: bool, _settings: &Section<'_>) {}
+
+    /// Takes [`Declarations`] to make on each connection. Returns whether they are of its type.
+    fn declare(&mut self, _declarations: &dyn Any) -> bool {
+        false
+    }
+
+    /// In a test: the bindings that are planned next were written for a binder of another type.
+    #[doc(hidden)]
+    fn stand_in(&mut self, _type_name: &str, _settings: &Section<'_>) {}
 
     /// What the broker can do, as it is configured.
     fn capabilities(&self) -> Capabilities {
@@ -97,6 +112,9 @@ pub struct Capabilities {
     /// It acts on a binding's `header-mode`, `use-native-encoding` and `use-native-decoding`,
     /// which are otherwise refused.
     pub has_wire_options: bool,
+    /// It holds a message for a [`Target::Destination`] or [`Target::Retries`] back for its
+    /// [`delay`](Envelope::delay), or refuses it. Otherwise the runtime refuses all that have one.
+    pub has_delays: bool,
 }
 
 /// A live connection. Once it is lost the runtime opens another, and provisions again.
@@ -120,6 +138,21 @@ pub trait Connection: Send + Sync + 'static {
 
     /// The oldest messages that wait in a queue, which stays as it is.
     async fn browse(&self, queue: Queue<'_>, limit: usize) -> Result<Vec<Envelope>, BinderError>;
+
+    /// Has a source's group get again what was sent from `since` on, as far as the broker has kept
+    /// it. The app has no subscription to it meanwhile.
+    async fn rewind(&self, _source: &Source, _since: SystemTime) -> Result<(), BinderError> {
+        Err(BinderError::new(
+            ErrorKind::Refused,
+            "the broker keeps no message once it is acknowledged",
+        ))
+    }
+
+    /// For a [volatile](Capabilities::volatile) broker that holds delayed messages: how many, and
+    /// how long until the first is due.
+    fn delayed(&self) -> Option<(usize, Duration)> {
+        None
+    }
 
     /// Resolves with the cause when the connection is lost. By then, or soon after, each of its
     /// subscriptions and publishers must fail too.

@@ -12,6 +12,8 @@ pub struct Source {
     pub partition: Option<u32>,
     /// Who else reads.
     pub readers: Readers,
+    /// It must also deliver what is sent to its [`Target::Retries`].
+    pub has_retries: bool,
 }
 
 /// How an input's work is divided, for a broker whose destinations have partitions of their own.
@@ -37,6 +39,7 @@ impl Source {
             group,
             partition: None,
             readers: Readers { instances: 1, index: 0, concurrency: 1 },
+            has_retries: false,
         }
     }
 }
@@ -64,8 +67,10 @@ pub enum Target {
         /// keep room for them that other publishers cannot fill, or the cycle would stop.
         feedback: bool,
     },
-    /// A source's dead-letter queue alone. It is created if need be, and drops nothing.
+    /// A source's dead-letter queue alone. It is created if need be, and drops and delays nothing.
     DeadLetters(Source),
+    /// A source's group alone, after each message's [delay](super::Envelope::delay).
+    Retries(Source),
     /// The queue that keeps a destination's unrouted messages: the newest 100,000, for a day.
     #[non_exhaustive]
     Unrouted {
@@ -93,3 +98,7 @@ pub enum Queue<'a> {
     /// The unrouted messages of an output binding, which may be empty, and its destination.
     Unrouted(&'a str, &'a str),
 }
+
+/// What [`AppBuilder::declare`](crate::AppBuilder::declare) passes to a binder: things to create
+/// on its broker, beyond those that the bindings need.
+pub trait Declarations: std::any::Any + Send + Sync {}

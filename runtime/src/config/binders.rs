@@ -1,5 +1,7 @@
 //! Which binder serves each binding.
 
+use foldhash::HashMap;
+
 use super::{
     BinderPlan, Fault, InputDefaults, Reader, Section, Wishes,
     fault::did_you_mean,
@@ -15,6 +17,7 @@ pub(super) struct Binders<'a> {
     declared: Vec<String>,
     default: Option<String>,
     pub(super) in_use: Vec<BinderPlan>,
+    pub(super) replaced: HashMap<String, (String, String)>,
 }
 
 /// The configuration as the binder `name` sees it: its `environment`, over the app's.
@@ -48,18 +51,32 @@ impl<'a> Binders<'a> {
         }
         let only = (candidates.len() == 1).then(|| candidates[0]);
         let default = default.or(wishes.default_binder.or(only).map(str::to_owned));
-        Self { root, wishes, declared, default, in_use: Vec::new() }
+        Self { root, wishes, declared, default, in_use: Vec::new(), replaced: HashMap::default() }
     }
 
     /// The binder of a destination that is not a binding, if there is a default.
     pub(super) fn for_dynamic(&mut self, named: Option<String>) -> Option<usize> {
         let exists = named.is_some() || self.default.is_some() || self.wishes.only_binder.is_some();
-        exists.then(|| self.for_binding(&self.root.at("default"), named))
+        exists.then(|| self.for_binding("", &self.root.at("default"), named))
+    }
+
+    /// Sees to it that a binder connects, though no binding may use it.
+    pub(super) fn use_named(&mut self, name: &str) {
+        if self.wishes.only_binder.is_none() {
+            self.for_binding("", &self.root.named(""), Some(name.to_owned()));
+        }
     }
 
     /// An index into `in_use`. A binder that is not known has no name and no type.
-    pub(super) fn for_binding(&mut self, binding: &Section<'_>, named: Option<String>) -> usize {
+    pub(super) fn for_binding(
+        &mut self,
+        own_name: &str,
+        binding: &Section<'_>,
+        named: Option<String>,
+    ) -> usize {
         if let Some(only) = self.wishes.only_binder {
+            let configured = self.configured(named.as_ref());
+            self.replaced.extend(configured.map(|binder| (own_name.to_owned(), binder)));
             return self.index(only, only);
         }
         let (name, section, key) = match (named, &self.default) {
@@ -106,14 +123,22 @@ impl<'a> Binders<'a> {
 
     /// What the binder that a binding names says about it, even if another replaces that binder.
     pub(super) fn input_defaults(&self, binding: &str, named: Option<&String>) -> InputDefaults {
-        let Some(name) = named.or(self.default.as_ref()) else { return InputDefaults::default() };
-        let type_name =
-            self.root.at("binders").named(name).get("type").unwrap_or_else(|| name.clone());
-        let known = self.wishes.binder_types.iter().find(|known| fold(known) == fold(&type_name));
-        let settings = binder_section(self.root.reader(), name);
-        known
-            .map(|known| (self.wishes.input_defaults)(known, binding, &settings))
-            .unwrap_or_default()
+        let Some((name, type_name)) = self.configured(named) else {
+            return InputDefaults::default();
+        };
+        (self.wishes.input_defaults)(
+            &type_name,
+            binding,
+            &binder_section(self.root.reader(), &name),
+        )
+    }
+
+    /// The name and type of the binder that is `named`, or else of the default.
+    fn configured(&self, named: Option<&String>) -> Option<(String, String)> {
+        let name = named.or(self.default.as_ref())?;
+        let written = self.root.at("binders").named(name).get("type").unwrap_or(name.clone());
+        let known = self.wishes.binder_types.iter().find(|known| fold(known) == fold(&written));
+        Some((name.clone(), known.map_or(fold(&written), |known| (*known).to_owned())))
     }
 
     fn names(&self) -> Vec<&str> {

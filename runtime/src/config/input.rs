@@ -11,7 +11,7 @@ use super::{
     key::fold,
     partitions,
     resolve::Resolver,
-    settings::{BindingSettings, BreakerSettings, ConsumerSettings},
+    settings::{BindingSettings, BreakerSettings, ConsumerSettings, RetryMode},
     spring,
 };
 use crate::codec::Format;
@@ -48,12 +48,25 @@ impl Resolver<'_> {
             consumer.warn("concurrency", "has no effect on a function over a stream");
         }
         let batch = batching(&consumer, &settings, &of_binder, function.map(|f| f.inputs[port]));
+        let is_delayed = settings.retry_mode == RetryMode::Delayed;
+        if is_stream && is_delayed && consumer.at("retry-mode").is_own() {
+            consumer.warn("retry-mode", "has no effect on a function over a stream");
+        }
+        if is_stream && consumer.at("visibility-timeout").is_own() {
+            consumer.warn("visibility-timeout", "has no effect on a function over a stream");
+        }
+        if is_delayed && binding.group.is_none() && self.root.binding(&name).is_settled("group") {
+            let why = format!("`{name}` has no `group` to wait for a retry, so its retries block");
+            consumer.warn("retry-mode", why);
+        }
         let plan = InputPlan {
+            delays_retries: is_delayed && !is_stream && binding.group.is_some(),
+            visibility_timeout: settings.visibility_timeout.filter(|t| !t.is_zero() && !is_stream),
             port,
             auto_startup: settings.auto_startup,
             batch,
             breaker: breaker(&consumer.at("circuit-breaker"), is_stream),
-            binder: self.binders.for_binding(&section, binding.binder),
+            binder: self.binders.for_binding(&name, &section, binding.binder),
             destination: name.clone(),
             group: binding.group,
             partition: None,

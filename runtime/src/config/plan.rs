@@ -17,6 +17,8 @@ pub(crate) struct Plan {
     /// The pattern for a destination that is not a binding, if a binder is the default.
     pub(crate) dynamic: Option<OutputPlan>,
     pub(crate) dynamic_cache_size: usize,
+    /// In a test, the name and type of the binder that each binding is configured for.
+    pub(crate) replaced: foldhash::HashMap<String, (String, String)>,
     /// The names of the functions that are declared and not bound.
     pub(crate) unbound: Vec<String>,
     /// In a rehearsal, the bindings whose direction is only a guess.
@@ -63,6 +65,8 @@ pub(crate) struct InputPlan {
     pub(crate) prefetch: Option<usize>,
     pub(crate) max_attempts: u32,
     pub(crate) back_off: BackOff,
+    pub(crate) delays_retries: bool,
+    pub(crate) visibility_timeout: Option<Duration>,
     pub(crate) default_retryable: bool,
     pub(crate) timeout: Option<Duration>,
     pub(crate) recoverer: Recoverer,
@@ -89,6 +93,7 @@ pub(crate) struct OutputPlan {
     pub(crate) format: Format,
     pub(crate) required_groups: Vec<String>,
     pub(crate) partitioner: Option<Partitioner>,
+    pub(crate) delay: Option<Expression>,
     pub(crate) send_timeout: Duration,
     pub(crate) on_unrouted: OnUnrouted,
     pub(crate) max_in_flight: Option<usize>,
@@ -180,6 +185,7 @@ impl OutputPlan {
             format: Format::JSON,
             required_groups: Vec::new(),
             partitioner: None,
+            delay: None,
             send_timeout: Duration::MAX,
             on_unrouted: OnUnrouted::Fail,
             max_in_flight: Some(256),

@@ -85,9 +85,10 @@ impl Reference {
 
 fn code(path: &str) -> String {
     let name = |name| match name {
+        "*" if path.contains(".topology.") => "[n]",
         "*" => "<name>",
         "**" => "*",
         _ => name,
     };
-    format!("`{}`", Vec::from_iter(path.split('.').map(name)).join("."))
+    format!("`{}`", Vec::from_iter(path.split('.').map(name)).join(".").replace(".[", "["))
 }

@@ -22,11 +22,13 @@ pub(crate) struct Wishes<'a> {
     pub(crate) functions: &'a [Signature],
     /// The binder types that are compiled in.
     pub(crate) binder_types: &'a [&'a str],
-    /// Asks a binder type about a binding.
+    /// Asks a binder type, which may not be compiled in, about a binding.
     pub(crate) input_defaults: &'a dyn Fn(&str, &str, &Section<'_>) -> InputDefaults,
     pub(crate) default_binder: Option<&'a str>,
     /// A binder type that replaces whichever the configuration names.
     pub(crate) only_binder: Option<&'a str>,
+    /// The binders that the program declares things on.
+    pub(crate) declared_on: &'a [&'a str],
 }
 
 /// Adds the keys that belong to no binder.
@@ -64,8 +66,10 @@ pub(crate) fn resolve(reader: &Reader, wishes: &Wishes<'_>, schema: &mut Schema)
     };
     let defaults = root.at("default");
     let dynamic = resolver.binders.for_dynamic(defaults.get("binder"));
+    wishes.declared_on.iter().for_each(|name| resolver.binders.use_named(name));
     Plan {
         binders: resolver.binders.in_use,
+        replaced: resolver.binders.replaced,
         functions: resolver.planned,
         outputs: resolver.outputs,
         dynamic: dynamic.map(|binder| output("", binder, &defaults)),
@@ -173,7 +177,7 @@ impl<'a> Resolver<'a> {
             return *index;
         }
         let (section, name) = self.binding(name);
-        let binder = self.binders.for_binding(&section, section.get("binder"));
+        let binder = self.binders.for_binding(&name, &section, section.get("binder"));
         self.output_index.insert(fold(&name), self.outputs.len());
         let mut plan = output(&name, binder, &section);
         let partitions =
@@ -214,6 +218,7 @@ fn output(name: &str, binder: usize, section: &Section<'_>) -> OutputPlan {
         },
         required_groups: producer.required_groups,
         partitioner: partitions::partitioner(&section.at("producer")),
+        delay: section.expression("producer.delay-expression"),
         send_timeout: producer.send_timeout,
         on_unrouted: producer.on_unrouted,
         max_in_flight: producer.max_in_flight.map(|count| count.0),

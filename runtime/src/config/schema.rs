@@ -113,6 +113,13 @@ impl Schema {
         }
     }
 
+    /// Declares keys that the reference has in another place, and leaves them out of it.
+    pub fn repeat(&mut self, declare: impl FnOnce(&mut Self)) {
+        let reference = std::mem::take(&mut self.reference);
+        declare(self);
+        self.reference = reference;
+    }
+
     /// Each key with its default and meaning, as Markdown.
     pub(crate) fn markdown(&self) -> String {
         self.reference.markdown()

@@ -147,6 +147,18 @@ impl<'a> Section<'a> {
         map
     }
 
+    /// The items of the list of mappings at `key`.
+    pub fn items(&self, key: &str) -> Vec<Self> {
+        let list = self.at(key);
+        let is_index = |name: &str| name.parse::<u32>().is_ok();
+        for (name, entry) in list.children_in_files().iter().filter(|(name, _)| !is_index(name)) {
+            let why = format!("must be an item of a list, such as `- name: {name}`");
+            self.reader.fail(entry.fault(why));
+        }
+        let items = (0..).map(|index| list.at(&index.to_string()));
+        items.take_while(|item| item.any_entry().is_some()).collect()
+    }
+
     /// Whether `key` is written with an empty text, which [`get`](Self::get) takes for absent.
     pub fn is_blank(&self, key: &str) -> bool {
         let at = self.at(key);
@@ -154,7 +166,7 @@ impl<'a> Section<'a> {
         first.is_some_and(|entry| self.reader.text(entry).is_empty())
     }
 
-    /// Records a fault, at the place of `key` if that is set.
+    /// Records a fault, at the place of `key` if that is set. An empty key is this section.
     pub fn fail(&self, key: &str, message: impl Into<String>) {
         self.reader.fail(self.fault(key, message.into()));
     }
@@ -178,6 +190,11 @@ impl<'a> Section<'a> {
     fn fault(&self, key: &str, message: String) -> Fault {
         match self.at(key).entry() {
             Some(entry) => entry.fault(message),
+            None if key.is_empty()
+                && let Some(entry) = self.any_entry() =>
+            {
+                entry.fault(message)
+            }
             None => Fault::new(message),
         }
     }

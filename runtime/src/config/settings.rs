@@ -78,6 +78,11 @@ settings! {
         pub(super) prefetch: Option<Count>,
         /// Calls of the handler for one delivery, counting the first.
         pub(super) max_attempts: Count = "3",
+        /// Where a message waits for its next attempt: `blocking` in the app, which keeps order, or
+        /// `delayed` on the broker, while later messages go on.
+        pub(super) retry_mode: RetryMode = "blocking",
+        /// How long a message may stay unsettled once its handler has it. It then returns to its queue.
+        pub(super) visibility_timeout: Option<Duration>,
         /// The wait before the second attempt.
         pub(super) back_off_initial_interval: Duration = "1000",
         /// The longest wait between attempts.
@@ -181,6 +186,7 @@ const CONSUMER: &Keys = &[
 ];
 
 const PRODUCER: &Keys = &[
+    ("delay-expression", "The delay in milliseconds, for each message that has none of its own."),
     ("partition-key-expression", "The key. Setting it makes the output partitioned."),
     ("partition-key-extractor-name", "A closure, in place of that."),
     (
@@ -342,5 +348,17 @@ pub(crate) enum OnUnrouted {
 impl FromSetting for OnUnrouted {
     fn from_setting(text: &str) -> Result<Self, String> {
         Self::one_of(text, &[("keep", Self::Keep), ("fail", Self::Fail), ("drop", Self::Drop)])
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum RetryMode {
+    Blocking,
+    Delayed,
+}
+
+impl FromSetting for RetryMode {
+    fn from_setting(text: &str) -> Result<Self, String> {
+        Self::one_of(text, &[("blocking", Self::Blocking), ("delayed", Self::Delayed)])
     }
 }

@@ -17,7 +17,6 @@ const APP: &Table = &[
 
 pub(super) const CONSUMER: &Table = &[
     ("multiplex", Harmless),
-    ("retry-mode", Refused(&["blocking"])),
     ("retry-template-name", Advice("`max-attempts` and the back-off keys set the retries")),
     ("retryable-exceptions.**", Advice("return `HandlerError::reject` to skip the retries")),
 ];

@@ -26,15 +26,14 @@ impl<'a> Resolver<'a> {
 
     /// The names that only a binder's own `bindings` have.
     pub(super) fn configured_for_binders(&self) -> Vec<(String, &'a Entry)> {
-        let names = BROKERS
-            .iter()
-            .flat_map(|(broker, _)| self.root.at(broker).at("bindings").children(AFTER_BINDING));
+        let names = brokers()
+            .flat_map(|broker| self.root.at(broker).at("bindings").children(AFTER_BINDING));
         names.filter(|(name, _)| !self.functions.is_configured(name)).collect()
     }
 
     /// Whether the binding has keys under its `consumer` or `producer`, of its own or for a binder.
     pub(super) fn has_side(&self, name: &str, side: &str) -> bool {
-        let binders = BROKERS.iter().map(|(broker, _)| self.root.at(broker));
+        let binders = brokers().map(|broker| self.root.at(broker));
         let mut places = binders.chain([self.root.clone()]);
         places.any(|place| place.at("bindings").named(name).at(side).any_entry().is_some())
     }
@@ -144,4 +143,9 @@ impl<'a> Resolver<'a> {
 /// The end of a message about a binding from the days of `@StreamListener`.
 pub(super) fn to_read(name: &str) -> String {
     format!("; for a function to read it, add `function.bindings.<function>-in-0: {name}`")
+}
+
+/// Those that have keys of their own for a binding.
+fn brokers() -> impl Iterator<Item = &'static str> {
+    BROKERS.iter().map(|(broker, _)| *broker).chain(["memory"])
 }

@@ -85,13 +85,15 @@ impl Worker {
         }
     }
 
-    /// `None` if there is to be another attempt.
+    /// `None` if there is to be another attempt here.
     pub(super) fn verdict_on(&self, failure: &Failure) -> Option<Verdict> {
         let has_more = failure.attempts < self.shared.parts.plan.max_attempts;
         match failure.error.advice() {
             Advice::Requeue => Some(Verdict::Requeue),
             Advice::Discard => Some(Verdict::Discard(failure.clone())),
-            _ if has_more && self.is_retryable(&failure.error) => None,
+            _ if has_more && self.is_retryable(&failure.error) => {
+                self.shared.parts.plan.delays_retries.then(|| Verdict::Retry(failure.clone()))
+            }
             _ => Some(Verdict::Recover(failure.clone())),
         }
     }

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::{
     Span,
     cause::Cause,
+    copies::earlier_attempts,
     task::{Assignment, Verdict},
     worker::{Job, Worker, jobs},
 };
@@ -32,7 +33,7 @@ struct Group<'a> {
 impl Worker {
     pub(super) async fn handle_batch(&mut self, assignments: &[Assignment]) {
         let all: Vec<_> = assignments.iter().flat_map(jobs).collect();
-        if all.iter().any(|job| self.must_not_start(job)) {
+        if all.is_empty() || all.iter().any(|job| self.must_not_start(job)) {
             return;
         }
         self.started = all.len();
@@ -40,8 +41,10 @@ impl Worker {
             return;
         }
         let (mut verdicts, mut deadline) = (Vec::with_capacity(all.len()), None);
+        let earlier = all.iter().map(|job| earlier_attempts(job.envelope, &self.shared.parts));
+        let attempt = earlier.max().unwrap_or(0) + 1;
         let mut groups =
-            self.call_batch(Group { jobs: all, attempt: 1, is_half: false }, &mut verdicts).await;
+            self.call_batch(Group { jobs: all, attempt, is_half: false }, &mut verdicts).await;
         while let Some(mut group) = groups.pop() {
             let is_admitted = self.await_turn(&group.jobs[0], false).await;
             let is_wanted = |job: &Job<'_>| {
@@ -143,7 +146,13 @@ impl Worker {
         }
 
         let (mut again, mut cause) = (Vec::new(), None);
-        for (job, outcome) in group.into_iter().zip(outcomes) {
+        for (job, mut outcome) in group.into_iter().zip(outcomes) {
+            // Retries that waited on the broker share a batch with first attempts.
+            if let (Some(Err(failure)), true) =
+                (&mut outcome, self.shared.parts.plan.delays_retries)
+            {
+                failure.attempts = earlier_attempts(job.envelope, &self.shared.parts) + 1;
+            }
             let verdict = match outcome {
                 None => continue,
                 Some(Ok(verdict)) => verdict,

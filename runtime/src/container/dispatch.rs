@@ -27,6 +27,7 @@ impl Pump {
             }
             let mut assignments = Vec::new();
             for span in spans {
+                self.begin_leases(&span);
                 if self.shared.parts.plan.ack_mode == AckMode::None {
                     self.ledger.ack_early(span.clone());
                     self.intake.settle(&self.ledger.take_settlements());

@@ -6,6 +6,8 @@
 
 use std::ops::Range;
 
+use tokio::time::Instant;
+
 use super::{
     Seq, Span,
     cause::Cause,
@@ -27,6 +29,8 @@ pub(super) struct Inputs {
     is_put_aside: bool,
     /// They fill a gap, so they start although their lane is being given up.
     pub(super) is_due: bool,
+    /// When their visibility timeout ends, while a handler has them.
+    pub(super) lease: Option<Instant>,
 }
 
 impl Run for Inputs {
@@ -84,6 +88,7 @@ impl Ledger {
             is_recovering: false,
             is_put_aside: false,
             is_due: false,
+            lease: None,
         });
         self.settlements.expect(span.clone(), lane);
         span
@@ -213,6 +218,17 @@ impl Ledger {
             goes
         });
         gone
+    }
+
+    /// Requeues inputs, whatever holds them. No later word about them has any effect.
+    pub(super) fn take_back(&mut self, span: Span) {
+        self.inputs.remove_if(span, |span, Inputs { delivery, is_unsettled, .. }| {
+            if *is_unsettled {
+                self.input_bytes -= delivery.messages.size();
+                self.settlements.add(span, delivery.lane, Disposition::Requeue);
+            }
+            *is_unsettled
+        });
     }
 
     /// Acknowledges inputs that stay open.

@@ -3,6 +3,7 @@
 use std::{
     future::pending,
     sync::{Arc, atomic::Ordering},
+    time::{Duration, SystemTime},
 };
 
 use parking_lot::Mutex;
@@ -14,7 +15,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Event, Parts, Shared, pump::Pump};
 use crate::{
-    binder::Source, codec::Format, control::BindingState, function::Reason, link::Link,
+    binder::{BinderError, Source, async_trait},
+    codec::Format,
+    control::{BindingState, Input},
+    function::Reason,
+    link::Link,
+    message::MessageId,
     observe::Metrics,
 };
 
@@ -112,6 +118,19 @@ impl Container {
 
     fn with_current<T: Default>(&self, action: impl FnOnce(&Shared) -> T) -> T {
         self.current.lock().as_deref().map(action).unwrap_or_default()
+    }
+}
+
+#[async_trait]
+impl Input for Container {
+    async fn extend(&self, id: &MessageId, from_now: Duration) -> bool {
+        let (reply, answer) = oneshot::channel();
+        self.with_current(|shared| shared.send(Event::Extend(id.clone(), from_now, reply)));
+        answer.await.unwrap_or(false)
+    }
+
+    async fn rewind(&self, since: SystemTime) -> Result<(), BinderError> {
+        self.link().connected().await?.rewind(self.source(), since).await
     }
 }
 

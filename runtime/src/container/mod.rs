@@ -9,12 +9,13 @@ mod backlog;
 mod batches;
 mod breaker;
 mod cause;
+mod copies;
 mod crew;
-mod dead_letter;
 mod dispatch;
 mod gathering;
 mod handover;
 mod intake;
+mod leases;
 mod ledger;
 mod life;
 mod ordering;
@@ -33,6 +34,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
 pub(crate) use breaker::Breaker;
@@ -47,7 +49,7 @@ use crate::{
     control::{Desk, Part},
     function::{Decision, Failure, Function, Layer, Reason, Scope},
     link::Link,
-    message::Envelope,
+    message::{Envelope, MessageId},
     observe::{Metrics, Monitor},
     output::{Output, Registry},
 };
@@ -99,6 +101,8 @@ enum Event {
     Decided(Seq, Decision, u32),
     /// A function over a stream has done with these, or has failed them.
     Returned(Span, Option<Failure>),
+    /// A new visibility timeout for a message. The answer says whether it had one.
+    Extend(MessageId, Duration, oneshot::Sender<bool>),
     Probe(oneshot::Sender<u64>),
     /// A stop, the switch or the polls have news.
     Orders,

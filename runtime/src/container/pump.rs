@@ -21,6 +21,7 @@ use super::{
     gathering::Gathering,
     handover::Handover,
     intake::{Intake, News},
+    leases::Leases,
     ledger::Ledger,
     ordering,
     recovery::Recovery,
@@ -51,6 +52,7 @@ pub(super) struct Pump {
     pub(super) window: Window,
     pub(super) crew: Crew,
     pub(super) gathering: Gathering,
+    pub(super) leases: Leases,
     /// As last reported.
     state: BindingState,
     events: mpsc::UnboundedReceiver<Event>,
@@ -83,6 +85,7 @@ impl Pump {
             intake: Intake::new(shared.clone(), is_provisioned),
             window: Window::new(&shared.parts),
             gathering: Gathering::default(),
+            leases: Leases::default(),
             state: BindingState::Stopped,
             crew: Crew::new(shared.clone()),
             events,
@@ -128,10 +131,11 @@ impl Pump {
                 biased;
                 Some(event) = self.events.recv() => self.on_event(event),
                 Some(resolved) = self.confirms.recv() => self.on_confirm(resolved),
-                Some(resolved) = self.recovery.replies.recv() => self.on_dead_letter(resolved),
+                Some(resolved) = self.recovery.replies.recv() => self.on_copy(resolved),
                 Some(due) = self.recovery.timers.next(), if !self.recovery.timers.is_empty() => self.on_timer(due.into_inner()),
                 result = self.transactions.step() => self.on_transaction(result),
                 () = self.gathering.ripen() => {}
+                () = self.leases.alarm() => self.on_lease_alarm(),
                 () = self.handover.deadline() => self.drop_revoked(),
                 news = intake => match news {
                     Some(News::Deliveries) => self.admit(&mut deliveries),
@@ -152,7 +156,7 @@ impl Pump {
             self.on_confirm(resolved);
         }
         while let Ok(resolved) = self.recovery.replies.try_recv() {
-            self.on_dead_letter(resolved);
+            self.on_copy(resolved);
         }
     }
 
@@ -232,11 +236,13 @@ impl Pump {
                 self.window.narrow();
             }
             let defect = delivery.defect.clone();
+            let may_have_lapsed = delivery.redeliveries > 0 && self.leases.have_lapsed();
             let span = self.ledger.admit(delivery);
             match defect {
                 Some(defect) => span.for_each(|seq| {
                     self.turn_away(seq, Failure::new(HandlerError::reject(&*defect), 0))
                 }),
+                None if may_have_lapsed => span.for_each(|seq| self.enqueue_unless_spent(seq)),
                 None => self.enqueue(span),
             }
         }
@@ -277,11 +283,15 @@ impl Pump {
             // The rest of the handler's sends must be in the same transaction.
             Event::EarlyAck(_) if self.shared.is_transactional() => {}
             Event::EarlyAck(seq) => self.ledger.ack_early(seq..seq + 1),
-            Event::Decided(seq, Decision::Ack, _) => self.ledger.release(seq..seq + 1),
+            Event::Decided(seq, Decision::Ack, _) => {
+                self.end_leases(&(seq..seq + 1));
+                self.ledger.release(seq..seq + 1);
+            }
             Event::Decided(seq, Decision::Requeue, _) => self.requeue(seq),
             Event::Decided(seq, decision, attempt) => {
                 self.recover(seq, Failure::new(decision.error(), attempt))
             }
+            Event::Extend(id, from_now, reply) => _ = reply.send(self.extend_lease(&id, from_now)),
             Event::Probe(reply) => {
                 self.probes.retain(|probe| !probe.is_closed());
                 self.probes.push(reply);
@@ -304,6 +314,9 @@ impl Pump {
         report.lent.into_iter().for_each(|span| self.ledger.hold(span, 1));
         for (span, verdict) in report.verdicts {
             let seq = span.start;
+            if !matches!(verdict, Verdict::Awaiting(..)) {
+                self.end_leases(&span);
+            }
             match verdict {
                 Verdict::Handled => self.ledger.release(span),
                 Verdict::Awaiting(ack, attempt) => {
@@ -311,6 +324,7 @@ impl Pump {
                     ack.listen(move |decision| shared.send(Event::Decided(seq, decision, attempt)));
                 }
                 Verdict::Requeue => self.requeue(seq),
+                Verdict::Retry(failure) => self.retry_later(seq, failure),
                 Verdict::Discard(failure) => self.discard(seq, &failure),
                 Verdict::Recover(failure) => self.recover(seq, failure),
                 Verdict::DeadLetter(failure) => self.dead_letter(seq, failure),
@@ -322,6 +336,7 @@ impl Pump {
         }
         if !report.unstarted.is_empty() {
             self.handover.note_returns(false);
+            report.unstarted.iter().for_each(|span| self.end_leases(span));
         }
         let lane = self.crew.lane_of(report.worker);
         self.backlog.put_back(lane, report.unstarted);

@@ -8,9 +8,9 @@ use foldhash::HashMap;
 use tokio::sync::mpsc;
 use tokio_util::time::DelayQueue;
 
-use super::{Seq, Shared, dead_letter, ledger::Inputs, pump::Pump};
+use super::{Seq, Shared, copies, ledger::Inputs, pump::Pump};
 use crate::{
-    binder::{BinderError, Disposition, Routing},
+    binder::{BinderError, Disposition, Routing, Target},
     config::Recoverer,
     function::{Advice, Failure},
     observe::Condition,
@@ -26,6 +26,9 @@ const MAX_WAIT: Duration = Duration::from_secs(365 * 86_400);
 pub(super) struct Recovery {
     /// Opened on first need.
     dead_letters: Option<Output>,
+    retries: Option<Output>,
+    /// The retries that are not yet confirmed.
+    deferred: HashMap<Seq, Failure>,
     /// The dead letters that are not yet confirmed, and how often each was refused. An input's
     /// number is its copy's token.
     unconfirmed: HashMap<Seq, (Failure, u32)>,
@@ -43,6 +46,8 @@ impl Recovery {
         let (reply, replies) = mpsc::unbounded_channel();
         Self {
             dead_letters: None,
+            retries: None,
+            deferred: HashMap::default(),
             unconfirmed: HashMap::default(),
             reply,
             replies,
@@ -53,12 +58,19 @@ impl Recovery {
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.unconfirmed.is_empty() && self.timers.is_empty() && self.for_function.is_empty()
+        self.unconfirmed.is_empty()
+            && self.deferred.is_empty()
+            && self.timers.is_empty()
+            && self.for_function.is_empty()
     }
 }
 
 pub(super) fn refusal(error: &BinderError) -> String {
     format!("cannot dead-letter, so the message is held: {error}")
+}
+
+fn confirmed(seq: Seq) -> Resolved {
+    Resolved { tokens: seq..seq + 1, outcome: Outcome::Confirmed(Routing::Routed) }
 }
 
 impl Pump {
@@ -123,17 +135,39 @@ impl Pump {
     }
 
     pub(super) fn dead_letter(&mut self, seq: Seq, failure: Failure) {
-        self.log(seq, &dead_letter::fate(&self.shared.parts), &failure);
+        self.log(seq, &copies::fate(&self.shared.parts), &failure);
         if self.shared.is_transactional()
             && let Some(input) = self.ledger.message(seq)
         {
-            let letter = dead_letter::copy(input, &failure, &self.shared.parts);
+            let letter = copies::dead_letter(input, &failure, &self.shared.parts);
             self.transactions.roll_back(seq..seq + 1);
             self.stage_dead_letter(seq, letter);
             return self.ledger.release(seq..seq + 1);
         }
         self.recovery.unconfirmed.insert(seq, (failure, 0));
         self.send_dead_letter(seq);
+    }
+
+    /// Has the broker deliver a copy after the back-off, and acknowledges the input once it has that.
+    pub(super) fn retry_later(&mut self, seq: Seq, failure: Failure) {
+        let Some(input) = self.ledger.message(seq) else { return };
+        let (parts, Failure { error, attempts }) = (&self.shared.parts, &failure);
+        tracing::warn!(
+            "{}: attempt {attempts} at message {:?} failed, and the next is in {:?}: {error:#}",
+            self.shared.name(),
+            input.id,
+            parts.plan.back_off.after(*attempts)
+        );
+        let copy = copies::retry(input, *attempts, parts);
+        let Recovery { retries, deferred, reply, .. } = &mut self.recovery;
+        deferred.insert(seq, failure);
+        let output = retries.get_or_insert_with(|| {
+            let name = format!("{} (retries)", parts.source.binding);
+            parts.registry.copies(name, Target::Retries(parts.source.clone()), &parts.link)
+        });
+        if output.submit(copy.into(), || true, || (reply.clone(), seq)) == Submitted::Confirmed {
+            self.on_copy(confirmed(seq));
+        }
     }
 
     /// Leaves an input for the broker to deliver again. One that the broker no longer has is kept
@@ -179,8 +213,23 @@ impl Pump {
         }
     }
 
-    pub(super) fn on_dead_letter(&mut self, Resolved { tokens, outcome }: Resolved) {
+    pub(super) fn on_copy(&mut self, Resolved { tokens, outcome }: Resolved) {
         let seq = tokens.start;
+        match (self.recovery.deferred.remove(&seq), outcome) {
+            (None, outcome) => self.on_dead_letter(seq, outcome),
+            (Some(_), Outcome::Confirmed(_)) => {
+                self.shared.parts.metrics.lock().retried += 1;
+                self.ledger.release(seq..seq + 1);
+            }
+            (Some(failure), Outcome::Refused(error)) => {
+                tracing::error!("{}: cannot retry on the broker: {error}", self.shared.name());
+                self.recover(seq, failure);
+            }
+            (Some(_), Outcome::Abandoned { .. }) => self.hand_back(seq),
+        }
+    }
+
+    fn on_dead_letter(&mut self, seq: Seq, outcome: Outcome) {
         let is_leaving = |input: &mut Inputs| {
             input.is_unsettled && self.handover.is_leaving(input.delivery.lane)
         };
@@ -212,12 +261,13 @@ impl Pump {
             return;
         };
         let parts = &self.shared.parts;
-        let copy = dead_letter::copy(input, failure, parts);
-        let output = dead_letters
-            .get_or_insert_with(|| parts.registry.dead_letters(&parts.source, &parts.link));
+        let copy = copies::dead_letter(input, failure, parts);
+        let output = dead_letters.get_or_insert_with(|| {
+            let name = format!("{} (dead letters)", parts.source.binding);
+            parts.registry.copies(name, Target::DeadLetters(parts.source.clone()), &parts.link)
+        });
         if output.submit(copy.into(), || true, || (reply.clone(), seq)) == Submitted::Confirmed {
-            let outcome = Outcome::Confirmed(Routing::Routed);
-            self.on_dead_letter(Resolved { tokens: seq..seq + 1, outcome });
+            self.on_copy(confirmed(seq));
         }
     }
 

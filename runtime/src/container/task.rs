@@ -36,6 +36,8 @@ pub(super) enum Verdict {
     /// The handler returned on this attempt, and its `Ack` lives on.
     Awaiting(Arc<AckCell>, u32),
     Requeue,
+    /// Its next attempt is to wait on the broker.
+    Retry(Failure),
     Discard(Failure),
     Recover(Failure),
     /// The recoverer function failed too.

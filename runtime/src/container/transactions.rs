@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use futures_util::{FutureExt, future::BoxFuture};
 use tokio::time::sleep;
 
-use super::{Seq, Span, cause::Cause, dead_letter, pump::Pump, recovery::refusal};
+use super::{Seq, Span, cause::Cause, copies, pump::Pump, recovery::refusal};
 use crate::{
     binder::{
         Aborted, BinderError, Envelope, Envelopes, ErrorKind, Settlement, Target, Transaction,
@@ -181,8 +181,8 @@ impl Pump {
                 parts.metrics.lock().discarded += 1;
                 "is discarded".to_owned()
             } else {
-                staged.sends.push((None, dead_letter::copy(input, &failure, parts)));
-                dead_letter::fate(parts)
+                staged.sends.push((None, copies::dead_letter(input, &failure, parts)));
+                copies::fate(parts)
             };
             self.shared.log_failure(input, &fate, &failure);
         }

@@ -9,6 +9,7 @@ use super::{
     Event, Seq, Shared, Span,
     breaker::Probe,
     cause::Cause,
+    copies::earlier_attempts,
     task::{Assignment, Pace, Report, Task, Verdict},
 };
 use crate::{
@@ -134,12 +135,13 @@ impl Worker {
                 if self.is_circuit_open() && !self.await_first_turn(slice::from_ref(&job)).await {
                     return;
                 }
-                let verdict = match self.attempt(&job, 1).await {
+                let attempt = earlier_attempts(job.envelope, &self.shared.parts) + 1;
+                let verdict = match self.attempt(&job, attempt).await {
                     Ok(Verdict::Handled) => {
                         self.note_result(Ok(&Verdict::Handled));
                         Verdict::Handled
                     }
-                    first => self.persist(&job, first).await,
+                    first => self.persist(&job, attempt, first).await,
                 };
                 self.finish(job.seq, verdict);
                 if self.assigned.is_empty()
@@ -156,9 +158,9 @@ impl Worker {
     async fn persist(
         &mut self,
         job: &Job<'_>,
+        mut attempt: u32,
         mut result: Result<Verdict, HandlerError>,
     ) -> Verdict {
-        let mut attempt = 1;
         loop {
             self.note_result(result.as_ref());
             let result_now = result.map_err(|error| Failure::new(error, attempt));

@@ -3,17 +3,22 @@
 mod desk;
 mod switch;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 pub(crate) use desk::Desk;
 use foldhash::HashMap;
 pub use switch::BindingState;
-pub(crate) use switch::{Part, Switch};
+pub(crate) use switch::{Input, Part, Switch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::relaxed_name,
     function::{Context, FromContext, FromMessage, HandlerError, Needs, State},
+    message::MessageId,
     output::is_inside_app,
 };
 
@@ -113,13 +118,56 @@ impl Bindings {
         }
     }
 
+    /// Lets a message that a handler of the input `name` has stay unsettled for `from_now`, in
+    /// place of what is left of its `consumer.visibility-timeout`. Returns `false` if it is too
+    /// late: the message is settled, or back in its queue.
+    pub async fn extend(
+        &self,
+        name: &str,
+        id: &MessageId,
+        from_now: Duration,
+    ) -> Result<bool, BindingError> {
+        let mut is_held = false;
+        for input in self.find(name)?.inputs() {
+            is_held |= input.extend(id, from_now).await;
+        }
+        Ok(is_held)
+    }
+
+    /// Has the group of the input `name` get again what was sent from `since` on, as far as the
+    /// broker has kept it. `UNIX_EPOCH` is the start.
+    ///
+    /// The input stops meanwhile, and the group's other instances must be stopped already. In a
+    /// function this resolves at once, and a failure is logged.
+    pub async fn rewind(&self, name: &str, since: SystemTime) -> Result<(), BindingError> {
+        let (switch, stop) = (self.find(name)?.clone(), self.stop.clone());
+        let unfit = format!("cannot rewind `{name}`");
+        if switch.inputs().is_empty() && !stop.is_cancelled() {
+            return Err(BindingError::Unfit(format!("{unfit}: it is not an input")));
+        }
+        let is_awaited = !is_inside_app();
+        // A task of its own, so that a dropped future leaves no input stopped.
+        let rewinding = tokio::spawn(async move {
+            let result = stop.run_until_cancelled(switch.rewind(since)).await;
+            let result = result.ok_or(BindingError::Stopped)?;
+            result.map_err(|error| BindingError::Unfit(format!("{unfit}: {error}"))).inspect_err(
+                |error| {
+                    if !is_awaited {
+                        tracing::error!("{error}");
+                    }
+                },
+            )
+        });
+        if is_awaited { rewinding.await.unwrap_or(Err(BindingError::Stopped)) } else { Ok(()) }
+    }
+
     pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Switch>> {
         self.switches.values()
     }
 
-    fn find(&self, name: &str) -> Result<&Switch, BindingError> {
+    fn find(&self, name: &str) -> Result<&Arc<Switch>, BindingError> {
         let switch = self.switches.get(&relaxed_name(name));
-        switch.map(AsRef::as_ref).ok_or_else(|| BindingError::Unknown(name.to_owned()))
+        switch.ok_or_else(|| BindingError::Unknown(name.to_owned()))
     }
 
     async fn order(

@@ -1,11 +1,19 @@
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, SystemTime},
 };
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::Desk;
+use crate::{
+    binder::{BinderError, async_trait},
+    message::MessageId,
+};
 
 /// What a binding is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +35,18 @@ pub(crate) struct Switch {
     is_halted: AtomicBool,
     pub(super) takes_orders: bool,
     pub(crate) desk: Option<Desk>,
+    /// Until the app ends.
+    inputs: Mutex<Vec<Arc<dyn Input>>>,
+}
+
+/// What code can ask of one destination or partition of an input, beyond its state.
+#[async_trait]
+pub(crate) trait Input: Send + Sync {
+    /// Returns whether the message was still under its visibility timeout.
+    async fn extend(&self, id: &MessageId, from_now: Duration) -> bool;
+
+    /// Requires that it is stopped.
+    async fn rewind(&self, since: SystemTime) -> Result<(), BinderError>;
 }
 
 struct Board {
@@ -49,7 +69,30 @@ impl Switch {
             is_halted: AtomicBool::new(!starts),
             takes_orders,
             desk,
+            inputs: Mutex::default(),
         }
+    }
+
+    pub(crate) fn attach(&self, input: Arc<dyn Input>) {
+        self.inputs.lock().push(input);
+    }
+
+    pub(super) fn inputs(&self) -> Vec<Arc<dyn Input>> {
+        self.inputs.lock().clone()
+    }
+
+    /// Stops the input, rewinds it, and puts it back as it was.
+    pub(super) async fn rewind(&self, since: SystemTime) -> Result<(), BinderError> {
+        let before = self.board.borrow().wanted;
+        self.order(None, BindingState::Stopped);
+        self.followed().await;
+        let mut result = Ok(());
+        for input in self.inputs() {
+            result = result.and(input.rewind(since).await);
+        }
+        self.order(Some(BindingState::Stopped), before);
+        self.followed().await;
+        result
     }
 
     pub(super) fn order(&self, only_from: Option<BindingState>, to: BindingState) {
@@ -69,6 +112,7 @@ impl Switch {
 
     /// The app has ended.
     pub(crate) fn end(&self) {
+        self.inputs.lock().clear();
         self.board.send_modify(|board| board.actual.fill(BindingState::Stopped));
     }
 

@@ -88,7 +88,16 @@ impl Expression {
     /// The value for a message. Payload paths use the field names in its JSON, and a header or
     /// field that is not there is [`HeaderValue::Null`]. An error quotes the expression.
     pub fn evaluate(&self, message: &Envelope) -> Result<HeaderValue, String> {
-        self.evaluate_in(&evaluate::Subject { message, is_raw: false, key: None })
+        self.evaluate_output(message, false)
+    }
+
+    /// The same, where it is known whether the payload is text or bytes.
+    pub(crate) fn evaluate_output(
+        &self,
+        message: &Envelope,
+        is_raw: bool,
+    ) -> Result<HeaderValue, String> {
+        self.evaluate_in(&evaluate::Subject { message, is_raw, key: None })
     }
 
     fn evaluate_in(&self, subject: &evaluate::Subject<'_>) -> Result<HeaderValue, String> {

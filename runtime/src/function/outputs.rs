@@ -185,10 +185,11 @@ impl Sink<'_> {
         let Message { payload, id, headers, key, destination: None, .. } = message else {
             return Err(Unfit::destination());
         };
-        passed.push(Passed::new(
-            payload,
-            Envelope { payload: None, id, headers, key, partition: None },
-        ));
+        let about = Envelope { payload: None, id, headers, key, partition: None };
+        if about.delay() != Ok(None) {
+            return Err(Unfit::delay());
+        }
+        passed.push(Passed::new(payload, about));
         Ok(())
     }
 }

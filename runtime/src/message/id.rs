@@ -37,6 +37,12 @@ impl MessageId {
         Self(Repr::Uuid(high, low))
     }
 
+    /// Those halves, if the id is a UUID.
+    #[inline]
+    pub fn uuid_halves(&self) -> Option<(u64, u64)> {
+        if let Repr::Uuid(high, low) = self.0 { Some((high, low)) } else { None }
+    }
+
     fn with_text<R>(&self, f: impl FnOnce(&str) -> R) -> R {
         match &self.0 {
             Repr::Uuid(high, low) => {

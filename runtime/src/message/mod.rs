@@ -1,5 +1,6 @@
 //! Messages as users and brokers see them.
 
+mod delay;
 mod envelope;
 mod envelopes;
 mod header_value;
@@ -7,9 +8,10 @@ mod headers;
 mod id;
 mod propagation;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use compact_str::CompactString;
+pub(crate) use delay::{DELAY, MAX_DELAY, delay_header};
 pub use envelope::Envelope;
 pub use envelopes::Envelopes;
 pub use header_value::HeaderValue;
@@ -95,6 +97,13 @@ impl<T> Message<T> {
         self
     }
 
+    /// Has the broker hold the message back for at least `delay`, which may be up to a year. The
+    /// send is confirmed once the broker has it. A binder that cannot do this refuses the message.
+    #[must_use]
+    pub fn with_delay(self, delay: Duration) -> Self {
+        self.with_header(DELAY, delay_header(delay))
+    }
+
     /// Sets the id, for example to one that is stored beside the data that the message reports.
     #[must_use]
     pub fn with_id(mut self, id: impl Into<MessageId>) -> Self {
@@ -141,7 +150,8 @@ impl<T> Message<T> {
         self.key.as_deref()
     }
 
-    /// Which call of the handler this is for the current delivery, counting from 1.
+    /// Which call of the handler this is, counting from 1. A redelivery starts again, and a
+    /// delayed retry counts on.
     pub fn attempt(&self) -> u32 {
         self.attempt
     }

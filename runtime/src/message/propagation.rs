@@ -23,6 +23,7 @@ const HOP_NAMES: &[&str] = &[
     "x-death",
     "x-delay",
     "x-delivery-count",
+    "x-streambind-attempts",
 ];
 
 const HOP_PREFIXES: &[&str] = &[

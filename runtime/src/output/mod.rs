@@ -116,7 +116,7 @@ impl Output {
     ) -> Self {
         let shared = Arc::new(Shared {
             name,
-            stamp: Arc::new(stamp::Stamp::new(&plan, link.capabilities.has_partitions, &hub.hooks)),
+            stamp: Arc::new(stamp::Stamp::new(&plan, link.capabilities, &hub.hooks)),
             max_in_flight: plan.max_in_flight.or(link.capabilities.max_in_flight).unwrap_or(1024),
             plan,
             target,
@@ -196,9 +196,8 @@ impl Output {
         })
     }
 
-    fn for_dead_letters(source: &Source, link: &Arc<Link>, hub: &Arc<Hub>) -> Self {
-        let name = format!("{} (dead letters)", source.binding);
-        Self::start(name, OutputPlan::internal(), Target::DeadLetters(source.clone()), link, hub)
+    fn for_copies(name: String, target: Target, link: &Arc<Link>, hub: &Arc<Hub>) -> Self {
+        Self::start(name, OutputPlan::internal(), target, link, hub)
     }
 }
 

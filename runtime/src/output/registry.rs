@@ -13,7 +13,7 @@ use quick_cache::sync::Cache;
 
 use super::{Hub, Output, SendError, SendErrorKind, SendHook};
 use crate::{
-    binder::{Source, Target},
+    binder::Target,
     config::{OutputPlan, Plan, is_port_name, relaxed_name},
     link::Link,
     observe::Monitor,
@@ -85,8 +85,9 @@ impl Registry {
         }
     }
 
-    pub(crate) fn dead_letters(&self, source: &Source, link: &Arc<Link>) -> Output {
-        Output::for_dead_letters(source, link, &self.hub)
+    /// The way for an input's dead letters or retries.
+    pub(crate) fn copies(&self, name: String, target: Target, link: &Arc<Link>) -> Output {
+        Output::for_copies(name, target, link, &self.hub)
     }
 
     #[inline]

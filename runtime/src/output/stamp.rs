@@ -6,10 +6,11 @@ use serde::Serialize;
 
 use super::SendErrorKind;
 use crate::{
+    binder::{Capabilities, NO_DELAYS},
     codec::{Encoder, Format, is_raw, without_wildcard},
     config::OutputPlan,
-    expression::Partitioner,
-    message::{CONTENT_TYPE, Envelope, HeaderValue, Headers, Message, MessageId},
+    expression::{Expression, Partitioner},
+    message::{CONTENT_TYPE, DELAY, Envelope, HeaderValue, Headers, Message, MessageId},
 };
 
 /// A middleware's look at each message, with its destination.
@@ -29,6 +30,10 @@ impl Unfit {
     pub(crate) fn destination() -> Self {
         Self::encoding("only a result of a function's last stage can have a destination of its own")
     }
+
+    pub(crate) fn delay() -> Self {
+        Self::encoding("only a result of a function's last stage can have a delay")
+    }
 }
 
 /// Encodes a message as an output with `format` would.
@@ -37,7 +42,8 @@ pub(crate) fn seal_as<T: Serialize>(
     message: Message<T>,
 ) -> Result<Envelope, Unfit> {
     let plan = OutputPlan { format: format.clone(), ..OutputPlan::internal() };
-    Stamp::new(&plan, false, &[]).seal(&mut Encoder::default(), message)
+    Stamp::new(&plan, Capabilities { has_delays: true, ..Capabilities::default() }, &[])
+        .seal(&mut Encoder::default(), message)
 }
 
 /// What an output's binding adds to each message.
@@ -49,17 +55,21 @@ pub(super) struct Stamp {
     type_header: Option<String>,
     hooks: Vec<SendHook>,
     partitioner: Option<Partitioner>,
+    delay: Option<Expression>,
+    refuses_delays: bool,
 }
 
 impl Stamp {
-    pub(super) fn new(plan: &OutputPlan, binder_has_partitions: bool, hooks: &[SendHook]) -> Self {
-        let count = |own| if binder_has_partitions { u32::MAX } else { own };
+    pub(super) fn new(plan: &OutputPlan, binder: Capabilities, hooks: &[SendHook]) -> Self {
+        let count = |own| if binder.has_partitions { u32::MAX } else { own };
         let label = without_wildcard(&plan.format.content_type);
         Self {
             destination: plan.destination.clone(),
             label: Headers::from_iter([(CONTENT_TYPE, label)]),
             type_header: plan.format.type_header.clone(),
             hooks: hooks.to_vec(),
+            delay: plan.delay.clone(),
+            refuses_delays: !binder.has_delays,
             partitioner: plan
                 .partitioner
                 .clone()
@@ -120,10 +130,27 @@ impl Stamp {
             hook(&self.destination, &mut envelope)
                 .map_err(|why| Unfit(SendErrorKind::Refused, why))?;
         }
+        if self.delay.is_some() || self.refuses_delays {
+            self.see_to_delay(&mut envelope, is_raw::<T>())?;
+        }
         if let Some(partitioner) = &self.partitioner {
             envelope.partition =
                 Some(partitioner.partition(&envelope, is_raw::<T>()).map_err(Unfit::encoding)?);
         }
         Ok(envelope)
+    }
+
+    /// A message's own delay comes before the binding's.
+    fn see_to_delay(&self, envelope: &mut Envelope, is_raw: bool) -> Result<(), Unfit> {
+        if let Some(delay) = self.delay.as_ref().filter(|_| envelope.headers.get(DELAY).is_none()) {
+            let millis = delay.evaluate_output(envelope, is_raw).map_err(Unfit::encoding)?;
+            if millis.as_delay() != Ok(None) {
+                envelope.headers.insert(DELAY, millis);
+            }
+        }
+        if self.refuses_delays && envelope.delay() != Ok(None) {
+            return Err(Unfit(SendErrorKind::Refused, NO_DELAYS.into()));
+        }
+        Ok(())
     }
 }

@@ -152,6 +152,16 @@ async fn fragile(message: Numbered) -> Result<Numbered, HandlerError> {
     }
 }
 
+#[function]
+fn unhurried(message: Message<Numbered>) -> Result<Message<Numbered>, HandlerError> {
+    let id = message.payload().id;
+    if id.is_multiple_of(23) && message.attempt() == 1 {
+        return Err("not yet".into());
+    }
+    let delay = Duration::from_millis(if id.is_multiple_of(7) { (id % 400).into() } else { 0 });
+    Ok(Message::new(check(message.into_payload())?).with_delay(delay))
+}
+
 struct Yielding;
 
 impl Middleware for Yielding {

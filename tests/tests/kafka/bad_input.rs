@@ -113,12 +113,15 @@ async fn no_foreign_header_keeps_a_record_from_its_handler_or_the_dead_letters()
         ("x-streambind-id", b"\xff@"),
         ("spring_json_header_types", br#"{"a":"java.util.ArrayList","b":"java.lang.Long"}"#),
     ];
-    let forged: [(&str, &[u8]); 3] =
-        [("spring_json_header_types", b"{"), ("contentType", b"{}"), ("kafka_offset", b"9")];
-    for (value, headers) in [(b"1", &listed[..]), (b"2", &many), (b"3", &forged)] {
+    let forged: [(&str, &[u8]); 2] = [("spring_json_header_types", b"{"), ("kafka_offset", b"9")];
+    let unlabelled: [(&str, &[u8]); 1] = [("contentType", b"{}")];
+    for (value, headers) in
+        [(b"1", &listed[..]), (b"2", &many), (b"3", &forged), (b"4", &unlabelled)]
+    {
         cluster.produce("$in", 0, None, Some(value), headers).await;
     }
     assert_eq!(cluster.values("$out", 2).await, ["1", "3"]);
-    let letter = cluster.read("error.$in.$g", 1).await.remove(0);
-    assert!(letter.payload() == Some(b"2") && headers(&letter).len() > 20_000);
+    let letters = cluster.read("error.$in.$g", 2).await;
+    assert!(letters[0].payload() == Some(b"2") && headers(&letters[0]).len() > 20_000);
+    assert!(letters[1].payload() == Some(b"4"));
 }

@@ -42,6 +42,10 @@ impl Fixture for OnKafka {
         "streambind.kafka: { default.consumer.auto-rebalance-enabled: false }"
     }
 
+    fn retention(&self) -> Option<&'static str> {
+        Some("")
+    }
+
     fn reports_unrouted(&self) -> bool {
         false
     }

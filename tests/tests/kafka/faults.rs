@@ -85,6 +85,11 @@ async fn survives(feature: Feature, fault: Fault, settings: &str) -> streambind_
     report
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn delays_and_delayed_retries_lose_nothing() {
+    survives(Feature::Delays, Fault::AppKilled, WATCHFUL).await;
+}
+
 macro_rules! loses_nothing {
     ($($name:ident: $fault:ident,)*) => {$(
         #[tokio::test(flavor = "multi_thread")]

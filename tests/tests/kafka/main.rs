@@ -4,6 +4,7 @@ mod bad_input;
 mod cluster;
 mod conformance;
 mod connections;
+mod delays;
 mod faults;
 mod offsets;
 mod rebalances;

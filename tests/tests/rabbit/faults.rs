@@ -122,3 +122,10 @@ features! {
     middleware_loses_nothing: Middleware,
     the_circuit_breaker_loses_nothing: Breaker,
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn delays_and_delayed_retries_lose_nothing() {
+    for fault in [Fault::AppKilled, Fault::BrokerKilled] {
+        survives(Feature::Delays, fault, false).await;
+    }
+}

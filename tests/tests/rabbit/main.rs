@@ -3,6 +3,8 @@
 mod bad_input;
 mod conformance;
 mod connections;
+mod delays;
+mod differential;
 mod faults;
 mod hazards;
 mod host;

@@ -296,10 +296,6 @@ async fn a_delayed_exchange_without_its_plugin_says_so_and_one_that_exists_gets_
         host.builder(relay, settings).start().await.unwrap_err(),
         &["x-delayed-message", "rabbitmq_delayed_message_exchange"],
     );
-    assert_has(
-        host.builder(relay, "$p.delay-expression: 5").start().await.unwrap_err(),
-        &["`delayed-exchange: true`"],
-    );
 
     let _declarer = host.start(relay, "bindings.f-out-0.producer.required-groups: g").await;
     let app = host.start(relay, &format!("{settings}, $p.declare-exchange: false")).await;

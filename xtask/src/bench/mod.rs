@@ -1,5 +1,6 @@
 //! Runs each subject as its own process, in alternating rounds.
 
+mod durable;
 mod features;
 mod kafka;
 mod memory;
@@ -13,7 +14,7 @@ mod targets;
 use anyhow::{Result, ensure};
 use harness::{Entry, Sample};
 
-const GROUPS: [&str; 4] = ["memory", "features", "rabbit", "kafka"];
+const GROUPS: [&str; 5] = ["memory", "features", "durable", "rabbit", "kafka"];
 const ROUNDS: usize = 5;
 const ROUND_SECONDS: f64 = 1.4;
 
@@ -44,6 +45,7 @@ pub(crate) fn run(selection: &str) -> Result<()> {
         let mut contenders = match group {
             "memory" => memory::contenders(),
             "features" => features::contenders(),
+            "durable" => durable::contenders(),
             "rabbit" => rabbit::contenders(),
             _ => kafka::contenders(),
         }?;

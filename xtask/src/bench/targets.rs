@@ -1,6 +1,6 @@
 //! What streambind must reach, as ratios within one run.
 
-use super::{features, report::Row};
+use super::{durable, features, report::Row};
 
 /// Whether a target is met, and the figures.
 pub(super) type Verdict = (bool, String);
@@ -17,6 +17,9 @@ pub(super) fn check(rows: &[Row]) -> usize {
 fn verdicts(rows: &[Row]) -> Option<Vec<Verdict>> {
     if rows[0].scenario.starts_with("features") {
         return features::verdicts(rows);
+    }
+    if rows[0].scenario.starts_with("durable") {
+        return durable::verdicts(rows);
     }
     let find = |subject| rows.iter().find(|row| row.subject == subject);
     let ours = find("streambind")?;
@@ -46,7 +49,7 @@ fn verdicts(rows: &[Row]) -> Option<Vec<Verdict>> {
     )
 }
 
-fn faster(ours: &Row, other: &Row, wanted: f64) -> Verdict {
+pub(super) fn faster(ours: &Row, other: &Row, wanted: f64) -> Verdict {
     let ratio = ours.median.msgs_per_s / other.median.msgs_per_s;
     (ratio >= wanted, format!("{ratio:.2}x {}; the target is {wanted}x", other.name()))
 }

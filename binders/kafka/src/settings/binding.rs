@@ -205,6 +205,7 @@ pub(crate) struct Consumer {
     pub(crate) client: Client,
     pub(crate) topic: TopicSpec,
     pub(crate) dead_letters: Arc<Producer>,
+    pub(crate) retries: Arc<Producer>,
 }
 
 impl Consumer {
@@ -227,11 +228,15 @@ impl Consumer {
         }
         let (client, topic) = (Client::consumer(settings, &section), TopicSpec::read(&section));
         dead_letters.client.borrow_access(&client);
-        Self { keys, client, topic, dead_letters: dead_letters.into() }
+        // The count of attempts is a header.
+        let mut retries = Producer { has_headers: true, ..dead_letters.clone() };
+        retries.topic.properties.remove("retention.ms");
+        Self { keys, client, topic, dead_letters: dead_letters.into(), retries: retries.into() }
     }
 }
 
 /// An output's settings.
+#[derive(Clone)]
 pub(crate) struct Producer {
     pub(crate) keys: ProducerKeys,
     pub(crate) client: Client,

@@ -11,12 +11,13 @@ use super::events::Member;
 use crate::{
     binder::Plan,
     client::{CALL_TIMEOUT, classify, existing_partitions},
-    inspect::{all_partitions, resolve},
+    inspect::resolve,
     settings::{Client, StartOffset},
     topics::{TooFew, check_count},
+    wire::HELPERS,
 };
 
-fn start_offset(plan: &Plan, source: &Source) -> Option<StartOffset> {
+pub(super) fn start_offset(plan: &Plan, source: &Source) -> Option<StartOffset> {
     let consumer = plan.consumer(&source.binding);
     consumer.keys.start_offset.or(match (consumer.client.get("auto.offset.reset"), &source.group) {
         (Some("latest" | "largest" | "end"), _) | (None, Group::Anonymous(_)) => {
@@ -48,8 +49,8 @@ pub(super) fn client(plan: &Plan, source: &Source) -> Client {
         .with("auto.offset.reset", reset);
     let debug = client.get("debug").map_or("metadata".into(), |own| format!("{own},metadata"));
     let client = client.with("debug", debug);
-    // A pattern must not feed the input its own dead letters.
-    let own = format!("^__,^{}$", plan.dead_letter_topic(source).replace('.', "[.]"));
+    // A pattern must not feed the input its own dead letters, or records that are not yet due.
+    let own = format!("^__,^{HELPERS},^{}$", plan.dead_letter_topic(source)).replace('.', "[.]");
     if is_pattern { client.or(&[("topic.blacklist", &own)]) } else { client }
 }
 
@@ -76,14 +77,10 @@ pub(super) fn begin(
         return consumer.subscribe(&[&posix(topic)]).map(|()| None).map_err(invalid);
     }
     let count = existing_partitions(consumer.client(), topic, plan.keys.auto_create_topics.into())?;
-    let mut own = all_partitions(topic, count);
     if !keys.auto_rebalance_enabled {
-        let readers = source.readers;
-        check_count(topic, count, readers.instances, TooFew::Fail)?;
-        let indexes = (0..count)
-            .filter(|index| index % readers.instances == readers.index % readers.instances);
-        own = indexes.map(|index| (topic.clone(), index as i32, Offset::Invalid)).collect();
+        check_count(topic, count, source.readers.instances, TooFew::Fail)?;
     }
+    let mut own = own_partitions(plan, source, topic, count);
     if start_offset(plan, source) == Some(StartOffset::Latest) {
         // "Latest" means now, and not whenever the group has agreed on its partitions. But a named
         // group takes no commit from outside while it has members.
@@ -93,11 +90,32 @@ pub(super) fn begin(
             pinned.map_err(failed)?;
         }
     }
+    let retries = plan.retry_topic(source);
     if keys.auto_rebalance_enabled {
-        consumer.subscribe(&[topic]).map(|()| None).map_err(failed)
-    } else {
-        Ok(Some(own))
+        let topics: Vec<_> = [topic].into_iter().chain(&retries).map(String::as_str).collect();
+        return consumer.subscribe(&topics).map(|()| None).map_err(failed);
     }
+    if let Some(retries) = &retries {
+        let count = existing_partitions(consumer.client(), retries, 1)?;
+        let more = own_partitions(plan, source, retries, count);
+        more.elements().iter().for_each(|one| _ = own.add_partition(retries, one.partition()));
+    }
+    Ok(Some(own))
+}
+
+/// Those of a topic's `count` partitions that this instance may get.
+pub(super) fn own_partitions(
+    plan: &Plan,
+    source: &Source,
+    topic: &str,
+    count: u32,
+) -> TopicPartitionList {
+    let (readers, is_shared) =
+        (source.readers, plan.consumer(&source.binding).keys.auto_rebalance_enabled);
+    let indexes = (0..count).filter(|index| {
+        is_shared || index % readers.instances == readers.index % readers.instances
+    });
+    indexes.map(|index| (topic.to_owned(), index as i32, Offset::Invalid)).collect()
 }
 
 /// Commits where newly assigned partitions start, if that is not where they would start the next
@@ -109,6 +127,16 @@ pub(super) fn position(
     assigned: &TopicPartitionList,
 ) -> Result<(), BinderError> {
     let failed = |error| classify("cannot set the offsets to start from", &error);
+    // Whatever is in a retry topic is the group's unfinished work.
+    let retry_topic = plan.retry_topic(source);
+    let (retries, assigned): (Vec<_>, Vec<_>) = assigned
+        .to_topic_map()
+        .into_iter()
+        .partition(|((topic, _), _)| Some(topic) == retry_topic.as_ref());
+    let [retries, assigned] = &[retries, assigned].map(TopicPartitionList::from_iter);
+    without_offsets(consumer, retries)
+        .and_then(|new| pin(consumer, &new, Offset::Beginning))
+        .map_err(failed)?;
     let edge = start_offset(plan, source).map(|start| match start {
         StartOffset::Earliest => Offset::Beginning,
         StartOffset::Latest => Offset::End,

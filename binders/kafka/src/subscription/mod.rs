@@ -8,6 +8,7 @@ mod events;
 mod join;
 mod lanes;
 mod member;
+mod rewind;
 mod transaction;
 
 use std::{
@@ -27,6 +28,7 @@ use streambind_runtime::binder::{
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
+pub(crate) use self::rewind::rewind;
 use self::{lanes::Lanes, transaction::Transactor};
 use crate::{
     client::{self, lost, transient},

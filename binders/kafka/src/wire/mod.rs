@@ -10,7 +10,7 @@ mod typed;
 mod writer;
 
 pub(crate) use format::Format;
-pub(crate) use name::check_name;
+pub(crate) use name::{HELPERS, RETRIES, check_name, legal, wait_topic};
 pub(crate) use patterns::HeaderPatterns;
 #[cfg(feature = "client")]
 pub(crate) use reader::{Reader, Run};
@@ -39,9 +39,20 @@ const ORIGINAL_TOPIC: &str = "x-original-topic";
 /// The record's own value, where a deserializer has made the payload differ from it.
 pub(crate) const VALUE: &str = "kafka_data";
 
-/// Adds the headers by which Spring's dead letters say where they came from.
+/// Adds the headers by which Spring's dead letters say why they failed, and where they came from.
+pub(crate) fn describe_failure(headers: &mut Headers) {
+    describe_origin(headers);
+    headers.insert("x-exception-fqcn", text("streambind.HandlerError"));
+    for name in ["x-exception-message", "x-exception-stacktrace"] {
+        headers.insert(name, headers.get_str(name).map(text));
+    }
+}
+
+/// A retry has them already, from where it first failed.
 pub(crate) fn describe_origin(headers: &mut Headers) {
-    let text = |text: &str| HeaderValue::from(text.as_bytes().to_vec());
+    if headers.get_str(TOPIC).is_some_and(|topic| topic.starts_with(RETRIES)) {
+        return;
+    }
     let number = |name, width: usize| {
         headers.get_i64(name).map(|number| number.to_be_bytes()[8 - width..].to_vec().into())
     };
@@ -55,9 +66,10 @@ pub(crate) fn describe_origin(headers: &mut Headers) {
             "x-original-timestamp-type",
             Some(text(if is_append_time { "LogAppendTime" } else { "CreateTime" })),
         ),
-        ("x-exception-fqcn", Some(text("streambind.HandlerError"))),
-        ("x-exception-message", headers.get_str("x-exception-message").map(text)),
-        ("x-exception-stacktrace", headers.get_str("x-exception-stacktrace").map(text)),
     ];
     origin.into_iter().for_each(|(name, value)| headers.insert(name, value));
+}
+
+fn text(text: &str) -> HeaderValue {
+    text.as_bytes().to_vec().into()
 }

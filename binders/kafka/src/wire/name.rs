@@ -12,3 +12,20 @@ pub(crate) fn check_name(topic: &str) -> Result<(), BinderError> {
         format!("{shown:?} is not a legal topic name; {rule}"),
     ))
 }
+
+/// How the name of each wait topic and retry topic starts.
+pub(crate) const HELPERS: &str = "streambind.";
+pub(crate) const RETRIES: &str = "streambind.retry.";
+
+/// Where the delayed records for `topic` wait.
+pub(crate) fn wait_topic(topic: &str) -> String {
+    match topic.strip_prefix(RETRIES) {
+        Some(rest) => format!("{HELPERS}retry-delay.{rest}"),
+        None => format!("{HELPERS}delay.{topic}"),
+    }
+}
+
+/// A group's name can hold what a topic's cannot.
+pub(crate) fn legal(name: &str) -> String {
+    name.replace(|letter: char| check_name(&format!("a{letter}")).is_err(), "_")
+}

@@ -14,6 +14,7 @@ use lapin::{
     options::{BasicAckOptions, BasicNackOptions},
     types::FieldTable,
 };
+use streambind_exchanges::declaration::{Declaration, Queue};
 use streambind_runtime::binder::{
     self, BinderError, Credit, Delivery, Disposition, ErrorKind, Settlement, Source, Subscription,
     async_trait,
@@ -28,7 +29,6 @@ use crate::{
     binder::Plan,
     declare::{open_channel, unbind},
     errors::{NOT_FOUND, classify, code, short, text},
-    topology::{Declaration, Queue},
     wire,
 };
 
@@ -60,7 +60,7 @@ impl RabbitSubscription {
         own_bindings: Vec<Declaration>,
         credit: Credit,
     ) -> Result<Self, BinderError> {
-        let settings = plan.consumer(&source.binding).clone();
+        let settings = plan.layouts.consumer(&source.binding).clone();
         let keys = &settings.keys;
         let mut arguments = FieldTable::default();
         if keys.consumer_priority >= 0 {
@@ -85,7 +85,7 @@ impl RabbitSubscription {
             if is_fatal { BinderError::new(ErrorKind::Fatal, failure) } else { failure }
         })?;
         let (name, delivery_limit) =
-            (plan.queue(binder::Queue::Input(source)).name, plan.deletes_after(source));
+            (plan.layouts.queue(binder::Queue::Input(source)).name, plan.deletes_after(source));
         Ok(Self {
             channel,
             plan,

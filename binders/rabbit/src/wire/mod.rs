@@ -5,13 +5,10 @@ pub(crate) mod compression;
 mod properties;
 mod values;
 
-pub(crate) use properties::{Reader, properties, set_aside};
+pub(crate) use properties::{Reader, properties};
 use streambind_runtime::binder::Envelope;
 pub(crate) use values::table;
 
-pub(crate) const RECEIVED_EXCHANGE: &str = "amqp_receivedExchange";
-pub(crate) const RECEIVED_ROUTING_KEY: &str = "amqp_receivedRoutingKey";
-pub(crate) const DELAY: &str = "x-delay";
 const CONTENT_ENCODING: &str = "amqp_contentEncoding";
 
 /// Undoes compression and batching, and adds each message to `into`. One that cannot be unpacked

@@ -7,22 +7,23 @@ use lapin::{
     message::Delivery,
     types::{AMQPValue, FieldTable, ShortString},
 };
+use streambind_exchanges::{
+    headers::{DELAY, PRIORITY, RECEIVED_EXCHANGE, RECEIVED_ROUTING_KEY},
+    settings::HeaderPatterns,
+};
 use streambind_runtime::{
     HeaderValue, Headers,
     binder::{BinderError, Envelope},
 };
 
-use super::{
-    CONTENT_ENCODING, DELAY, RECEIVED_EXCHANGE, RECEIVED_ROUTING_KEY, batch, compression, values,
-};
-use crate::{errors::short, settings::HeaderPatterns};
+use super::{CONTENT_ENCODING, batch, compression, values};
+use crate::{errors::short, ladder};
 
 /// AMQP has neither keys nor tombstones.
 const KEY: &str = "x-streambind-key";
 const TOMBSTONE: &str = "x-streambind-tombstone";
 
 const TIMESTAMP: &str = "amqp_timestamp";
-const PRIORITY: &str = "priority";
 
 type Getter = fn(&BasicProperties) -> &Option<ShortString>;
 type Setter = fn(BasicProperties, ShortString) -> BasicProperties;
@@ -65,20 +66,10 @@ const TEXTS: [(&str, &str, Getter, Setter); 9] = [
     ("amqp_userId", "amqp_receivedUserId", BasicProperties::user_id, BasicProperties::with_user_id),
 ];
 
-/// What would make the broker drop a copy, deliver it elsewhere or later, or close the channel.
-const HAZARDS: [(&str, &str); 7] = [
-    ("amqp_expiration", "x-original-expiration"),
-    ("amqp_receivedUserId", "x-original-user-id"),
-    ("amqp_userId", "x-original-user-id"),
-    ("CC", "x-original-CC"),
-    ("BCC", "x-original-BCC"),
-    (DELAY, "x-original-delay"),
-    ("x-deduplication-header", "x-original-deduplication-header"),
-];
-
-/// No pattern stops the headers that say how to read the body.
+/// No pattern stops the headers that say how to read the body, or how long it is to wait.
 fn passes(patterns: &HeaderPatterns, name: &str) -> bool {
     patterns.admit(name)
+        || name.starts_with(ladder::STEERING)
         || matches!(
             name,
             "contentType"
@@ -86,24 +77,15 @@ fn passes(patterns: &HeaderPatterns, name: &str) -> bool {
                 | compression::AUTO_DECOMPRESS
                 | batch::FORMAT
                 | batch::IDS
+                | DELAY
+                | "x-streambind-attempts"
         )
-}
-
-/// Makes the headers of a dead letter or a kept message harmless, and loses none.
-pub(crate) fn set_aside(headers: &mut Headers) {
-    for (name, aside) in HAZARDS {
-        if let Some(value) = headers.get(name).cloned() {
-            headers.remove(name);
-            headers.insert(aside, value);
-        }
-    }
 }
 
 pub(crate) fn properties(
     message: &Envelope,
     patterns: &HeaderPatterns,
     is_persistent: bool,
-    delay: Option<i64>,
     now: SystemTime,
 ) -> Result<BasicProperties, BinderError> {
     let mut properties = BasicProperties::default()
@@ -129,9 +111,6 @@ pub(crate) fn properties(
             }
             table.insert(short("a header's name", name)?, values::field(value)?);
         }
-    }
-    if let Some(delay) = delay {
-        table.insert(DELAY.into(), values::field(&delay.into())?);
     }
     if let Some(key) = &message.key {
         table.insert(KEY.into(), AMQPValue::ByteArray(key.to_vec().into()));
@@ -227,6 +206,7 @@ impl Labels {
             (RECEIVED_EXCHANGE, self.exchange.as_str().into()),
             (RECEIVED_ROUTING_KEY, self.routing_key.as_str().into()),
         ];
-        all.filter(|(name, _)| passes(patterns, name)).chain(origin).collect()
+        let headers = all.filter(|(name, _)| passes(patterns, name)).chain(origin).collect();
+        ladder::without_traces(headers, self.exchange.as_str())
     }
 }

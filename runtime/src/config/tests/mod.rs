@@ -73,6 +73,7 @@ impl Setup<'_> {
                 .map(signature)
                 .collect::<Vec<_>>(),
             binder_types: &["memory", "pigeon"],
+            declared_on: &[],
             default_binder: (!self.no_default_binder).then_some("memory"),
             only_binder: None,
             input_defaults: &|_, _, _| InputDefaults::default(),

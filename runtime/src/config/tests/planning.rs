@@ -127,8 +127,7 @@ fn under_springs_prefixes_an_unknown_key_is_a_warning() {
 
 #[test]
 fn a_spring_key_that_would_change_delivery_is_never_ignored() {
-    for setting in ["bindings.invoice-in-0.consumer.retry-mode: delayed", "dynamic-destinations: a"]
-    {
+    for setting in ["poller.time-unit: seconds", "dynamic-destinations: a"] {
         assert_has(&faults(&format!("spring.cloud.stream.{setting}")), &["is not supported"]);
     }
     assert_eq!(

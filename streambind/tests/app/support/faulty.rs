@@ -4,6 +4,7 @@ use std::{
     collections::VecDeque,
     sync::Arc,
     task::{Context, Poll, Waker, ready},
+    time::{Duration, SystemTime},
 };
 
 use parking_lot::Mutex;
@@ -22,6 +23,7 @@ pub(crate) struct Script {
     /// Puts each message in the lane of its number modulo this.
     pub(crate) lanes: Option<u32>,
     pub(crate) settles_in_order: bool,
+    pub(crate) lacks_delays: bool,
 
     pub(crate) connects: Vec<(u32, Instant)>,
     pub(crate) settlements: Vec<Settlement>,
@@ -63,9 +65,22 @@ impl Binder for Faulty<MemoryBinder> {
         self.0.configure(settings);
     }
 
+    fn plan_input(&mut self, source: &Source, settings: &Section<'_>) {
+        self.0.plan_input(source, settings);
+    }
+
+    fn plan_output(&mut self, binding: &str, is_partitioned: bool, settings: &Section<'_>) {
+        self.0.plan_output(binding, is_partitioned, settings);
+    }
+
+    fn declare(&mut self, declarations: &dyn std::any::Any) -> bool {
+        self.0.declare(declarations)
+    }
+
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = self.0.capabilities();
         capabilities.settles_in_order = self.1.0.lock().settles_in_order;
+        capabilities.has_delays = !self.1.0.lock().lacks_delays;
         capabilities
     }
 
@@ -116,6 +131,14 @@ impl Connection for Faulty<Arc<dyn Connection>> {
 
     async fn browse(&self, queue: Queue<'_>, limit: usize) -> Result<Vec<Envelope>, BinderError> {
         self.0.browse(queue, limit).await
+    }
+
+    async fn rewind(&self, source: &Source, since: SystemTime) -> Result<(), BinderError> {
+        self.0.rewind(source, since).await
+    }
+
+    fn delayed(&self) -> Option<(usize, Duration)> {
+        self.0.delayed()
     }
 
     async fn lost(&self) -> BinderError {

@@ -1,13 +1,11 @@
 //! The settings that become a queue's arguments. The dead-letter queue has each with `dlq-` before it.
 
-use std::collections::BTreeMap;
-
 use streambind_runtime::{
     HeaderValue,
     binder::{Schema, Section},
 };
 
-pub(crate) type Arguments = BTreeMap<String, HeaderValue>;
+use crate::declaration::Arguments;
 
 enum Kind {
     Number,
@@ -31,8 +29,9 @@ const KEYS: [(&str, &str, Kind); 11] = [
     ("quorum.initial-group-size", "x-quorum-initial-group-size", Kind::Number),
 ];
 
-pub(super) fn declare(schema: &mut Schema, path: &str) {
-    for (prefix, queue) in [("", "queue"), ("dlq-", "dead-letter queue")] {
+/// `queues` has the prefix of each one's keys, and what to call it.
+pub(crate) fn declare(schema: &mut Schema, path: &str, queues: &[(&str, &str)]) {
+    for (prefix, queue) in queues {
         for (key, argument, kind) in &KEYS {
             let doc = match kind {
                 Kind::Switch(value) => {
@@ -45,7 +44,7 @@ pub(super) fn declare(schema: &mut Schema, path: &str) {
     }
 }
 
-pub(super) fn read(section: &Section<'_>, prefix: &str) -> Arguments {
+pub(crate) fn read(section: &Section<'_>, prefix: &str) -> Arguments {
     let is_quorum = section.get(&format!("{prefix}quorum.enabled")) == Some(true);
     let keys = KEYS.iter().filter(|(key, ..)| is_quorum || !key.starts_with("quorum."));
     let arguments = keys.filter_map(|(key, argument, kind)| {
@@ -59,5 +58,30 @@ pub(super) fn read(section: &Section<'_>, prefix: &str) -> Arguments {
         };
         Some(((*argument).to_owned(), value))
     });
-    arguments.collect()
+    let arguments: Arguments = arguments.collect();
+    for (key, argument, _) in &KEYS {
+        if let Some(why) = arguments.get(*argument).and_then(|value| fault(argument, value)) {
+            section.fail(&format!("{prefix}{key}"), why);
+        }
+    }
+    arguments
+}
+
+/// What is wrong with one of a queue's arguments.
+pub(crate) fn fault(argument: &str, value: &HeaderValue) -> Option<&'static str> {
+    let is_within =
+        |range: std::ops::RangeInclusive<i64>| value.as_i64().is_some_and(|n| range.contains(&n));
+    let (holds, why) = match argument {
+        "x-overflow" => (
+            matches!(value.as_str(), Some("drop-head" | "reject-publish" | "reject-publish-dlx")),
+            "must be `drop-head`, `reject-publish` or `reject-publish-dlx`",
+        ),
+        "x-max-priority" => (is_within(0..=255), "must be a number from 0 to 255"),
+        "x-expires" => (is_within(1..=i64::MAX), "must be a number of at least 1"),
+        "x-message-ttl" | "x-max-length" | "x-max-length-bytes" => {
+            (is_within(0..=i64::MAX), "must be a number of at least 0")
+        }
+        _ => return None,
+    };
+    (!holds).then_some(why)
 }

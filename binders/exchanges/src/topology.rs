@@ -1,70 +1,21 @@
 //! The exchanges, queues and bindings that Spring would declare. Nothing here needs a server.
 
-use streambind_runtime::binder::{Group, Source};
+use std::time::Duration;
 
-use crate::settings::{Arguments, ExchangeType, Layout, Producer};
+use streambind_runtime::{
+    HeaderValue,
+    binder::{Envelope, Group, Source},
+};
 
-/// A quorum queue deletes a message that has come back this often, unless it is told otherwise.
-const DEFAULT_DELIVERY_LIMIT: i64 = 20;
-
-pub(crate) enum Declaration {
-    Exchange(Exchange),
-    Queue(Queue),
-    Binding { exchange: String, queue: String, key: String, arguments: Arguments },
-}
-
-pub(crate) struct Exchange {
-    pub(crate) name: String,
-    pub(crate) kind: &'static str,
-    pub(crate) is_durable: bool,
-    pub(crate) is_auto_delete: bool,
-    pub(crate) arguments: Arguments,
-}
-
-#[derive(Clone)]
-pub(crate) struct Queue {
-    pub(crate) name: String,
-    /// If not, it goes with its last consumer.
-    pub(crate) is_durable: bool,
-    pub(crate) is_exclusive: bool,
-    pub(crate) arguments: Arguments,
-}
-
-impl Exchange {
-    fn durable(name: &str, kind: ExchangeType) -> Self {
-        Self {
-            name: name.to_owned(),
-            kind: kind.name(),
-            is_durable: true,
-            is_auto_delete: false,
-            arguments: Arguments::new(),
-        }
-    }
-}
-
-impl Queue {
-    fn durable(name: String, arguments: Arguments) -> Self {
-        Self { name, is_durable: true, is_exclusive: false, arguments }
-    }
-
-    pub(crate) fn is_quorum(&self) -> bool {
-        self.arguments.get("x-queue-type").is_some_and(|kind| kind.as_str() == Some("quorum"))
-    }
-
-    /// After how many returns RabbitMQ would take a message out, if this is a quorum queue.
-    pub(crate) fn delivery_limit(&self) -> Option<u32> {
-        let limit = self.arguments.get("x-delivery-limit").and_then(|limit| limit.as_i64());
-        u32::try_from(limit.unwrap_or(DEFAULT_DELIVERY_LIMIT)).ok()
-    }
-
-    pub(crate) fn has_dead_letter_exchange(&self) -> bool {
-        self.arguments.contains_key("x-dead-letter-exchange")
-    }
-}
+use crate::{
+    ExchangeType,
+    declaration::{Arguments, DELAYED_TYPE, Declaration, Exchange, Queue, binding},
+    settings::{Layout, Producer},
+};
 
 impl Layout {
     /// The management pages call the default exchange `amq.default`.
-    pub(crate) fn exchange_name(&self, destination: &str) -> String {
+    pub fn exchange_name(&self, destination: &str) -> String {
         if destination == "amq.default" {
             String::new()
         } else {
@@ -81,8 +32,7 @@ impl Layout {
             ..Exchange::durable(&name, keys.exchange_type)
         };
         if keys.delayed_exchange {
-            let routes_as = std::mem::replace(&mut exchange.kind, "x-delayed-message");
-            exchange.arguments.insert("x-delayed-type".into(), routes_as.into());
+            exchange.arguments.insert(DELAYED_TYPE.into(), exchange.kind.name().into());
         }
         (keys.declare_exchange && !name.is_empty() && !name.starts_with("amq.")).then_some(exchange)
     }
@@ -97,7 +47,7 @@ impl Layout {
         }
     }
 
-    pub(crate) fn queue(&self, source: &Source) -> Queue {
+    pub fn queue(&self, source: &Source) -> Queue {
         let (group, is_anonymous) = match (&source.group, &self.consumer) {
             (Group::Named(group), _) => (group.clone(), false),
             (Group::Anonymous(id), keys) => (
@@ -127,7 +77,7 @@ impl Layout {
     }
 
     /// One for all partitions, and one for all anonymous subscribers.
-    pub(crate) fn dead_letter_queue(&self, source: &Source) -> Queue {
+    pub fn dead_letter_queue(&self, source: &Source) -> Queue {
         let base = match &source.group {
             Group::Named(group) => self.base_name(&source.destination, group),
             Group::Anonymous(_) => format!("{}{}.anonymous", self.keys.prefix, source.destination),
@@ -137,15 +87,8 @@ impl Layout {
         Queue::durable(name, self.dlq_arguments.clone())
     }
 
-    pub(crate) fn unrouted_queue(&self, destination: &str) -> Queue {
-        let limits = [
-            ("x-max-length", 100_000),
-            ("x-max-length-bytes", 256 << 20),
-            ("x-message-ttl", 86_400_000),
-        ];
-        let arguments =
-            limits.into_iter().map(|(name, limit)| (name.to_owned(), limit.into())).collect();
-        Queue::durable(format!("{}{destination}.unrouted", self.keys.prefix), arguments)
+    pub fn unrouted_queue(&self, destination: &str) -> Queue {
+        Queue::keeping(format!("{}{destination}.unrouted", self.keys.prefix))
     }
 
     fn dead_letter_exchange(&self) -> String {
@@ -153,7 +96,7 @@ impl Layout {
     }
 
     /// What an input needs.
-    pub(crate) fn for_input(&self, source: &Source) -> Vec<Declaration> {
+    pub fn for_input(&self, source: &Source) -> Vec<Declaration> {
         let exchange = self.exchange(&source.destination).map(Declaration::Exchange);
         exchange
             .into_iter()
@@ -178,7 +121,7 @@ impl Layout {
         all
     }
 
-    fn binding_keys(&self, source: &Source) -> Vec<String> {
+    pub fn binding_keys(&self, source: &Source) -> Vec<String> {
         let keys = &self.keys;
         let configured = match (&keys.binding_routing_key, &keys.binding_routing_key_delimiter) {
             _ if matches!(keys.exchange_type, ExchangeType::Fanout | ExchangeType::Headers) => {
@@ -197,7 +140,7 @@ impl Layout {
 
     /// Only `auto-bind-dlq` creates `DLX`: once that exists, Spring services on default settings
     /// take it that their dead letters have somewhere to go.
-    pub(crate) fn dead_letter_route(&self, source: &Source) -> DeadLetterRoute {
+    pub fn dead_letter_route(&self, source: &Source) -> DeadLetterRoute {
         let (keys, queue, dlq) = (&self.keys, self.queue(source), self.dead_letter_queue(source));
         let key = keys.dead_letter_routing_key.clone().unwrap_or(queue.name);
         let exchange = self.dead_letter_exchange();
@@ -234,14 +177,14 @@ impl Layout {
 }
 
 /// Where dead letters are published, and what must exist for that.
-pub(crate) struct DeadLetterRoute {
-    pub(crate) exchange: String,
-    pub(crate) key: String,
-    pub(crate) declarations: Vec<Declaration>,
+pub struct DeadLetterRoute {
+    pub exchange: String,
+    pub key: String,
+    pub declarations: Vec<Declaration>,
 }
 
 impl Producer {
-    pub(crate) fn exchange_name(&self, destination: &str) -> String {
+    pub fn exchange_name(&self, destination: &str) -> String {
         if self.uses_default_exchange {
             String::new()
         } else {
@@ -249,14 +192,34 @@ impl Producer {
         }
     }
 
+    /// A message's routing key and delay.
+    pub fn address(
+        &self,
+        destination: &str,
+        message: &Envelope,
+    ) -> Result<(String, Option<Duration>), String> {
+        let key = match &self.routing_key {
+            Some(expression) => match expression.evaluate(message)? {
+                HeaderValue::Null => return Err(format!("the routing key `{expression}` is null")),
+                key => key.to_string(),
+            },
+            None => self.keys.routing_key.as_deref().unwrap_or(destination).to_owned(),
+        };
+        let delay = match (message.delay()?, &self.delay) {
+            (None, Some(expression)) => expression.evaluate(message)?.as_delay()?,
+            (own, _) => own,
+        };
+        Ok((with_partition(key, message.partition), delay))
+    }
+
     /// What one of `required-groups` needs.
-    pub(crate) fn for_group(&self, source: &Source) -> Vec<Declaration> {
+    pub fn for_group(&self, source: &Source) -> Vec<Declaration> {
         let mut all = self.declarations(&source.destination);
         all.extend(self.layout.queues(source, &self.exchange_name(&source.destination)));
         all
     }
 
-    pub(crate) fn declarations(&self, destination: &str) -> Vec<Declaration> {
+    pub fn declarations(&self, destination: &str) -> Vec<Declaration> {
         let mut exchange =
             self.layout.exchange(destination).filter(|_| !self.uses_default_exchange);
         let mut all = Vec::new();
@@ -274,18 +237,9 @@ impl Producer {
     }
 }
 
-pub(crate) fn with_partition(name: String, partition: Option<u32>) -> String {
+fn with_partition(name: String, partition: Option<u32>) -> String {
     match partition {
         Some(index) => format!("{name}-{index}"),
         None => name,
-    }
-}
-
-fn binding(exchange: &str, queue: &str, key: String, arguments: &Arguments) -> Declaration {
-    Declaration::Binding {
-        exchange: exchange.to_owned(),
-        queue: queue.to_owned(),
-        key,
-        arguments: arguments.clone(),
     }
 }

@@ -111,7 +111,7 @@ const LISTENER: &[(&str, Unserved)] = &[
 
 const LISTENERS: [&str; 2] = ["rabbitmq.listener.simple", "rabbitmq.listener.direct"];
 
-pub(super) fn declare(schema: &mut Schema) {
+pub(crate) fn declare(schema: &mut Schema) {
     schema.settings::<ServerKeys>("rabbitmq");
     schema.settings::<TlsKeys>("rabbitmq.ssl");
     schema.unserved("rabbitmq", UNSERVED);

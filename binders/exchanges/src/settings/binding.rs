@@ -1,4 +1,4 @@
-//! Under `rabbit.bindings.<name>` and `rabbit.default`.
+//! Under `bindings.<name>` and `default` of the root.
 
 use std::time::Duration;
 
@@ -8,55 +8,56 @@ use streambind_runtime::binder::{
     settings,
 };
 
-use super::{Arguments, HeaderPatterns, arguments, side};
+use super::{HeaderPatterns, arguments, side};
+use crate::{ExchangeType, declaration::Arguments};
 
 settings! {
     /// Under both `consumer` and `producer`. A producer's queues are those of `required-groups`.
-    pub(crate) struct LayoutKeys {
+    pub struct LayoutKeys {
         /// Goes before the names of the exchange, the queue and `DLX`.
-        pub(crate) prefix: String,
+        pub prefix: String,
         /// `topic`, `direct`, `fanout` or `headers`.
-        pub(crate) exchange_type: ExchangeType = "topic",
+        pub exchange_type: ExchangeType = "topic",
         /// Whether to declare the exchange.
-        pub(crate) declare_exchange: bool = "true",
+        pub declare_exchange: bool = "true",
         /// Whether it outlives a restart of the broker.
-        pub(crate) exchange_durable: bool = "true",
+        pub exchange_durable: bool = "true",
         /// Whether it goes with its last binding.
-        pub(crate) exchange_auto_delete: bool = "false",
+        pub exchange_auto_delete: bool = "false",
         /// Whether it is an exchange of the delayed-message plugin.
-        pub(crate) delayed_exchange: bool = "false",
+        pub delayed_exchange: bool = "false",
         /// Whether the queue's name leaves out the destination.
-        pub(crate) queue_name_group_only: bool = "false",
+        pub queue_name_group_only: bool = "false",
         /// Whether to declare and bind the queue. False uses one that exists.
-        pub(crate) bind_queue: bool = "true",
+        pub bind_queue: bool = "true",
         /// The key that binds the queue; `#` if unset.
-        pub(crate) binding_routing_key: Option<String>,
+        pub binding_routing_key: Option<String>,
         /// Splits that key into several. Spaces are part of a key.
-        pub(crate) binding_routing_key_delimiter: Option<String>,
+        pub binding_routing_key_delimiter: Option<String>,
         /// Whether to declare the dead-letter exchange and queue, and point the queue at them.
-        pub(crate) auto_bind_dlq: bool = "false",
+        pub auto_bind_dlq: bool = "false",
         /// The dead-letter exchange; `<prefix>DLX` if unset.
-        pub(crate) dead_letter_exchange: Option<String>,
+        pub dead_letter_exchange: Option<String>,
         /// Its type.
-        pub(crate) dead_letter_exchange_type: ExchangeType = "direct",
+        pub dead_letter_exchange_type: ExchangeType = "direct",
         /// Whether `auto-bind-dlq` declares it.
-        pub(crate) declare_dlx: bool = "true",
+        pub declare_dlx: bool = "true",
         /// The dead-letter queue; `<queue>.dlq` if unset.
-        pub(crate) dead_letter_queue_name: Option<String>,
+        pub dead_letter_queue_name: Option<String>,
         /// The routing key of dead letters; the queue's name if unset.
-        pub(crate) dead_letter_routing_key: Option<String>,
+        pub dead_letter_routing_key: Option<String>,
         /// Where the dead-letter queue sends what expires in it. Empty is the default exchange.
         dlq_dead_letter_exchange: Option<String>,
         /// The routing key for that.
         dlq_dead_letter_routing_key: Option<String>,
         /// Which headers pass; `!` before a pattern stops them. Those that say how to read the body always pass.
-        pub(crate) header_patterns: HeaderPatterns = "*",
+        pub header_patterns: HeaderPatterns = "*",
     }
 }
 
 settings! {
     /// Under `consumer`.
-    pub(crate) struct ConsumerKeys {
+    pub struct ConsumerKeys {
         /// Spring's key for `consumer.ack-mode`.
         acknowledge_mode: Option<AckMode>,
         /// Spring's key for `consumer.prefetch`.
@@ -68,7 +69,7 @@ settings! {
         /// For `consumer.batch-timeout`.
         receive_timeout: Option<Duration>,
         /// False selects the `nack` recoverer, which drops the message if the queue has no dead-letter exchange.
-        pub(crate) republish_to_dlq: bool = "true",
+        pub republish_to_dlq: bool = "true",
         /// With `republish-to-dlq: false` and `max-attempts: 1`, selects `requeue`.
         requeue_rejected: bool = "false",
         /// Whether dead letters are `persistent`, as if unset, or `non-persistent`.
@@ -76,17 +77,17 @@ settings! {
         /// The same, as Spring's code spells it.
         republish_delivey_mode: Option<Persistence>,
         /// Whether a group's queue outlives its consumers.
-        pub(crate) durable_subscription: bool = "true",
+        pub durable_subscription: bool = "true",
         /// Goes before the id in an anonymous queue's name.
-        pub(crate) anonymous_group_prefix: String = "anonymous.",
+        pub anonymous_group_prefix: String = "anonymous.",
         /// Whether to be the queue's only consumer. Another instance waits in start-up until it can be.
-        pub(crate) exclusive: bool = "false",
+        pub exclusive: bool = "false",
         /// Whether a missing queue ends the app, or is waited for.
-        pub(crate) missing_queues_fatal: bool = "false",
+        pub missing_queues_fatal: bool = "false",
         /// Goes before `#<n>` in consumer tags; the binding's name if unset.
-        pub(crate) consumer_tag_prefix: Option<String>,
+        pub consumer_tag_prefix: Option<String>,
         /// The consumer's priority, if 0 or more.
-        pub(crate) consumer_priority: i32 = "-1",
+        pub consumer_priority: i32 = "-1",
         /// Overrides `max-priority`, if above 0.
         queue_max_priority: i32 = "-1",
     }
@@ -94,30 +95,30 @@ settings! {
 
 settings! {
     /// Under `producer`, beside `routing-key-expression` and `delay-expression`.
-    pub(crate) struct ProducerKeys {
+    pub struct ProducerKeys {
         /// The routing key; the destination if unset.
-        pub(crate) routing_key: Option<String>,
+        pub routing_key: Option<String>,
         /// `persistent` or `non-persistent`.
-        pub(crate) delivery_mode: Persistence = "persistent",
+        pub delivery_mode: Persistence = "persistent",
         /// Whether to compress bodies with gzip.
-        pub(crate) compress: bool = "false",
+        pub compress: bool = "false",
         /// Whether to pack messages that are ready together, and have the same headers and routing key,
         /// into Spring's batch format. None waits for others.
-        pub(crate) batching_enabled: bool = "false",
+        pub batching_enabled: bool = "false",
         /// The most messages in a batch.
-        pub(crate) batch_size: Count = "100",
+        pub batch_size: Count = "100",
         /// The most bytes in a batch.
-        pub(crate) batch_buffer_limit: Count = "10000",
+        pub batch_buffer_limit: Count = "10000",
     }
 }
 
 settings! {
     /// Under a producer's `alternate-exchange`.
-    pub(crate) struct AlternateKeys {
+    pub struct AlternateKeys {
         /// The exchange that takes what the destination cannot route.
-        pub(crate) name: Option<String>,
+        pub name: Option<String>,
         /// Whether it is there already, and set as the alternate by a policy.
-        pub(crate) exists: bool = "false",
+        pub exists: bool = "false",
     }
 }
 
@@ -128,7 +129,7 @@ const BINDING_ARGUMENTS: &[(&str, &str)] = &[
 
 const EXPRESSIONS: &[(&str, &str)] = &[
     ("routing-key-expression", "In place of `routing-key`."),
-    ("delay-expression", "Milliseconds for `x-delay`. It needs `delayed-exchange`."),
+    ("delay-expression", "Spring's key for `producer.delay-expression`."),
 ];
 
 const ALTERNATE: &[(&str, &str)] = &[
@@ -169,7 +170,7 @@ pub(super) fn declare(schema: &mut Schema, path: &str) {
     let (consumer, producer) = (format!("{path}.consumer"), format!("{path}.producer"));
     for side in [&consumer, &producer] {
         schema.settings::<LayoutKeys>(side);
-        arguments::declare(schema, side);
+        arguments::declare(schema, side, &[("", "queue"), ("dlq-", "dead-letter queue")]);
         schema.keys(side, BINDING_ARGUMENTS);
     }
     schema.settings::<ConsumerKeys>(&consumer);
@@ -183,14 +184,14 @@ pub(super) fn declare(schema: &mut Schema, path: &str) {
 
 /// What decides the names and arguments of a binding's exchange and queues.
 #[derive(Clone)]
-pub(crate) struct Layout {
-    pub(crate) keys: LayoutKeys,
-    pub(crate) queue_arguments: Arguments,
-    pub(crate) dlq_arguments: Arguments,
-    pub(crate) binding_arguments: Arguments,
-    pub(crate) dlq_binding_arguments: Arguments,
+pub struct Layout {
+    pub keys: LayoutKeys,
+    pub queue_arguments: Arguments,
+    pub dlq_arguments: Arguments,
+    pub binding_arguments: Arguments,
+    pub dlq_binding_arguments: Arguments,
     /// `None` for a producer's.
-    pub(crate) consumer: Option<ConsumerKeys>,
+    pub consumer: Option<ConsumerKeys>,
 }
 
 impl Layout {
@@ -236,20 +237,22 @@ impl Layout {
 
 /// An input's settings.
 #[derive(Clone)]
-pub(crate) struct Consumer {
-    pub(crate) layout: Layout,
-    pub(crate) keys: ConsumerKeys,
+pub struct Consumer {
+    pub layout: Layout,
+    pub keys: ConsumerKeys,
 }
 
 impl Consumer {
-    pub(crate) fn read(settings: &Section<'_>, binding: &str, is_partitioned: bool) -> Self {
-        let section = side(settings, binding, "consumer");
+    pub fn read(settings: &Section<'_>, root: &str, binding: &str, is_partitioned: bool) -> Self {
+        let section = side(settings, root, binding, "consumer");
         let keys = section.read::<ConsumerKeys>();
         let layout = Layout::read(&section, Some(keys.clone()), is_partitioned);
         // The defaults are read for apps that have no input, too.
         if !binding.is_empty() {
             section.check_unserved(UNSERVED_CONSUMER);
-            if !keys.republish_to_dlq && !keys.requeue_rejected && !layout.keys.auto_bind_dlq {
+            let is_dropped =
+                !keys.republish_to_dlq && !keys.requeue_rejected && !layout.keys.auto_bind_dlq;
+            if is_dropped && root == "rabbit" {
                 let message = "RabbitMQ will drop failed messages unless a policy gives the queue a dead-letter exchange; set `auto-bind-dlq`";
                 section.warn("republish-to-dlq", message);
             }
@@ -257,7 +260,7 @@ impl Consumer {
         Self { layout, keys }
     }
 
-    pub(crate) fn dead_letters_persist(&self) -> bool {
+    pub fn dead_letters_persist(&self) -> bool {
         self.keys
             .republish_delivery_mode
             .or(self.keys.republish_delivey_mode)
@@ -265,8 +268,8 @@ impl Consumer {
     }
 }
 
-pub(crate) fn input_defaults(settings: &Section<'_>, binding: &str) -> InputDefaults {
-    let keys = side(settings, binding, "consumer").read::<ConsumerKeys>();
+pub fn input_defaults(settings: &Section<'_>, root: &str, binding: &str) -> InputDefaults {
+    let keys = side(settings, root, binding, "consumer").read::<ConsumerKeys>();
     let is_tried_once = settings.binding(binding).get("consumer.max-attempts") == Some(Count(1));
     let mut defaults = InputDefaults::default();
     defaults.ack_mode = keys.acknowledge_mode;
@@ -284,39 +287,33 @@ pub(crate) fn input_defaults(settings: &Section<'_>, binding: &str) -> InputDefa
 
 /// An output's settings.
 #[derive(Clone)]
-pub(crate) struct Producer {
-    pub(crate) layout: Layout,
-    pub(crate) keys: ProducerKeys,
-    pub(crate) routing_key: Option<Expression>,
-    pub(crate) delay: Option<Expression>,
-    pub(crate) alternate: Option<Alternate>,
+pub struct Producer {
+    pub layout: Layout,
+    pub keys: ProducerKeys,
+    pub routing_key: Option<Expression>,
+    pub delay: Option<Expression>,
+    pub alternate: Option<Alternate>,
     /// The destination is written as an empty text.
-    pub(crate) uses_default_exchange: bool,
+    pub uses_default_exchange: bool,
 }
 
 /// An alternate exchange to declare.
 #[derive(Clone)]
-pub(crate) struct Alternate {
-    pub(crate) name: String,
-    pub(crate) kind: ExchangeType,
+pub struct Alternate {
+    pub name: String,
+    pub kind: ExchangeType,
     /// A queue for it, and that queue's binding key.
-    pub(crate) queue: Option<(String, String)>,
+    pub queue: Option<(String, String)>,
 }
 
 impl Producer {
-    pub(crate) fn read(settings: &Section<'_>, binding: &str, is_partitioned: bool) -> Self {
-        let section = side(settings, binding, "producer");
+    pub fn read(settings: &Section<'_>, root: &str, binding: &str, is_partitioned: bool) -> Self {
+        let section = side(settings, root, binding, "producer");
         section.check_unserved(UNSERVED_PRODUCER);
         let (layout, keys) =
             (Layout::read(&section, None, is_partitioned), section.read::<ProducerKeys>());
         let (routing_key, delay) =
             (section.expression("routing-key-expression"), section.expression("delay-expression"));
-        if delay.is_some() && !layout.keys.delayed_exchange {
-            section.fail(
-                "delay-expression",
-                "needs `delayed-exchange: true`, or RabbitMQ would deliver at once",
-            );
-        }
         let has_key = routing_key.is_some() || keys.routing_key.is_some();
         let uses_default_exchange =
             has_key && settings.at("bindings").named(binding).is_blank("destination");
@@ -333,38 +330,9 @@ impl Producer {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum ExchangeType {
-    Topic,
-    Direct,
-    Fanout,
-    Headers,
-}
-
-impl ExchangeType {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Topic => "topic",
-            Self::Direct => "direct",
-            Self::Fanout => "fanout",
-            Self::Headers => "headers",
-        }
-    }
-}
-
-impl FromSetting for ExchangeType {
-    fn from_setting(text: &str) -> Result<Self, String> {
-        Self::one_of(
-            text,
-            &[Self::Topic, Self::Direct, Self::Fanout, Self::Headers]
-                .map(|kind| (kind.name(), kind)),
-        )
-    }
-}
-
 /// Whether messages outlive a restart of the broker.
 #[derive(Clone, Copy)]
-pub(crate) struct Persistence(pub(crate) bool);
+pub struct Persistence(pub bool);
 
 impl FromSetting for Persistence {
     fn from_setting(text: &str) -> Result<Self, String> {

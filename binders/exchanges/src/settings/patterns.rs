@@ -4,7 +4,7 @@ use streambind_runtime::binder::FromSetting;
 /// Which headers pass. `*` matches any text, case does not matter, and a pattern that starts
 /// with `!` stops a header whatever the others say.
 #[derive(Clone)]
-pub(crate) struct HeaderPatterns(Vec<String>);
+pub struct HeaderPatterns(Vec<String>);
 
 impl FromSetting for HeaderPatterns {
     fn from_setting(text: &str) -> Result<Self, String> {
@@ -13,12 +13,12 @@ impl FromSetting for HeaderPatterns {
 }
 
 impl HeaderPatterns {
-    pub(crate) fn all() -> Self {
+    pub fn all() -> Self {
         Self(vec!["*".into()])
     }
 
     #[inline]
-    pub(crate) fn admit(&self, name: &str) -> bool {
+    pub fn admit(&self, name: &str) -> bool {
         if matches!(&self.0[..], [all] if all == "*") {
             return true;
         }

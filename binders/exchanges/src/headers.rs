@@ -1,0 +1,33 @@
+//! The headers that a broker with exchanges acts on, under Spring's names.
+
+use streambind_runtime::Headers;
+
+pub const RECEIVED_EXCHANGE: &str = "amqp_receivedExchange";
+pub const RECEIVED_ROUTING_KEY: &str = "amqp_receivedRoutingKey";
+pub const DELAY: &str = "x-delay";
+pub const EXPIRATION: &str = "amqp_expiration";
+pub const PRIORITY: &str = "priority";
+pub const DEATHS: &str = "x-death";
+
+/// What would make the broker drop a copy, deliver it elsewhere or later, or close the channel.
+const HAZARDS: [(&str, &str); 7] = [
+    (EXPIRATION, "x-original-expiration"),
+    ("amqp_receivedUserId", "x-original-user-id"),
+    ("amqp_userId", "x-original-user-id"),
+    ("CC", "x-original-CC"),
+    ("BCC", "x-original-BCC"),
+    (DELAY, "x-original-delay"),
+    ("x-deduplication-header", "x-original-deduplication-header"),
+];
+
+/// Makes the headers of a dead letter, a retry or a kept message harmless, and loses none.
+pub fn set_aside(headers: &mut Headers) {
+    HAZARDS.iter().for_each(|(name, aside)| rename(headers, name, aside));
+}
+
+pub fn rename(headers: &mut Headers, name: &str, new: &str) {
+    if let Some(value) = headers.get(name).cloned() {
+        headers.remove(name);
+        headers.insert(new, value);
+    }
+}

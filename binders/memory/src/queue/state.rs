@@ -1,0 +1,266 @@
+//! What a queue holds, and what its limits do to that.
+
+use std::{collections::VecDeque, sync::Arc, task::Waker, time::Duration};
+
+use streambind_exchanges::declaration;
+use streambind_runtime::binder::{Envelope, Envelopes};
+
+use super::{Death, Fallback, Limit, Queue, Reason, Terms, level::Level, rules::Rules};
+use crate::{
+    agenda::{NEVER, Time, after, nanos},
+    run::{Mark, Run, body_size},
+    store::Log,
+};
+
+/// The most messages that expire in one go.
+const MAX_EXPIRING: usize = 4096;
+
+/// With a TTL of 0, a consumer that waits has this long to take the message.
+const GRACE: Duration = Duration::from_millis(100);
+
+/// How often retained messages are looked at.
+const PRUNING: Duration = Duration::from_secs(10);
+
+pub(super) struct State {
+    pub(super) declared: declaration::Queue,
+    pub(super) rules: Rules,
+    pub(super) retention: Option<Duration>,
+    pub(super) fallback: Option<Arc<Fallback>>,
+    /// The highest priority first.
+    pub(super) levels: Vec<Level>,
+    pub(super) len: usize,
+    /// These two hold for a stored queue only if it has `max_bytes`, and the second only then.
+    pub(super) size: usize,
+    bodies: usize,
+    /// The dying ones too.
+    pub(super) unacked: usize,
+    /// On their way to the dead-letter exchange.
+    pub(super) dying: VecDeque<Death>,
+    /// While those find no room: when to try again.
+    pub(super) blocked_until: Option<Time>,
+    /// Some message may expire, or there may be something else to do in time.
+    pub(super) is_timed: bool,
+    pub(super) alarm: Time,
+    pub(super) last_used: Time,
+    pruned: Time,
+    pub(super) has_dropped: bool,
+    pub(super) is_deleted: bool,
+    /// Their numbers, oldest first, and whether each wants to be the only one.
+    pub(super) consumers: Vec<(u64, bool)>,
+    /// Consumers that wait for a message, and producers that wait for room.
+    pub(super) takers: Vec<Waker>,
+    pub(super) givers: Vec<Waker>,
+}
+
+impl State {
+    pub(super) fn new(declared: declaration::Queue, now: Time) -> Self {
+        Self {
+            rules: Rules::new(&declared.arguments),
+            declared,
+            retention: None,
+            fallback: None,
+            levels: Vec::new(),
+            len: 0,
+            size: 0,
+            bodies: 0,
+            unacked: 0,
+            dying: VecDeque::new(),
+            blocked_until: None,
+            is_timed: false,
+            alarm: NEVER,
+            last_used: now,
+            pruned: now,
+            has_dropped: false,
+            is_deleted: false,
+            consumers: Vec::new(),
+            takers: Vec::new(),
+            givers: Vec::new(),
+        }
+    }
+
+    /// After a change of the rules or of the levels.
+    pub(super) fn recount(&mut self, queue: &Queue) {
+        self.is_timed |= queue.store.is_some() || self.rules.expires.or(self.retention).is_some();
+        (self.size, self.bodies) = (0, 0);
+        if queue.store.is_none() || self.rules.max_bytes.is_some() {
+            for run in self.levels.iter().flat_map(Level::runs) {
+                self.size += run.messages.size();
+                self.bodies += self.bodies_of(&run);
+            }
+        }
+    }
+
+    /// How many of the first of `messages` fit. Against `limit`, one fits while the queue is below
+    /// it, so that a large one is never starved.
+    #[inline]
+    pub(super) fn room_for(&self, queue: &Queue, messages: &Envelopes, limit: Limit) -> usize {
+        let Rules { max_length, max_bytes, rejects, .. } = self.rules;
+        let mut room = messages.len();
+        if self.blocked_until.is_some() && self.unacked >= limit.messages {
+            return 0;
+        }
+        match max_length {
+            Some(most) if rejects => room = room.min(most.saturating_sub(self.len)),
+            None if queue.store.is_none() => {
+                room = room.min(limit.messages.saturating_sub(self.len))
+            }
+            _ => {}
+        }
+        let (mut size, mut bodies) = (self.size, self.bodies);
+        let fits = |message: &&Envelope| {
+            let had_room = size < limit.bytes;
+            (size, bodies) = (size + message.size(), bodies + body_size(message));
+            max_bytes.map_or(had_room, |most| bodies <= most)
+        };
+        let may_not_fit = match max_bytes {
+            Some(_) => rejects,
+            None => queue.store.is_none() && self.size + messages.size() > limit.bytes,
+        };
+        if may_not_fit { messages[..room].iter().take_while(fits).count() } else { room }
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, queue: &Queue, messages: Envelopes, terms: Terms) {
+        let (priority, mut time, mut expires) =
+            (terms.priority.min(self.rules.max_priority), 0, NEVER);
+        let ttl = self.rules.ttl.into_iter().chain(terms.ttl).min();
+        if ttl.or(self.retention).is_some() {
+            let is_awaited = |ttl: &Duration| ttl.is_zero() && !self.takers.is_empty();
+            time = queue.agenda.now();
+            expires =
+                ttl.map_or(NEVER, |ttl| after(time, if is_awaited(&ttl) { GRACE } else { ttl }));
+            self.is_timed = true;
+        }
+        let (is_retained, index) = (self.retention.is_some(), self.level(queue, priority));
+        let mark = Mark { first: self.levels[index].end, priority, redeliveries: 0, time, expires };
+        let run = Run { mark, messages };
+        self.count_in(&run);
+        self.levels[index].push(run, is_retained);
+        self.drop_overflow(queue);
+    }
+
+    pub(super) fn put_back(&mut self, queue: &Queue, mut run: Run) {
+        run.mark.redeliveries = run.mark.redeliveries.saturating_add(1);
+        self.count_in(&run);
+        let index = self.level(queue, run.mark.priority);
+        self.levels[index].put_back(run);
+    }
+
+    /// Up to `most` of the first messages.
+    #[inline]
+    pub(super) fn pop(&mut self, most: usize) -> Option<(Run, &mut Level)> {
+        let (index, run) = self
+            .levels
+            .iter_mut()
+            .enumerate()
+            .find_map(|(index, level)| Some((index, level.pop(most)?)))?;
+        self.count_out(&run);
+        Some((run, &mut self.levels[index]))
+    }
+
+    #[inline]
+    pub(super) fn drop_overflow(&mut self, queue: &Queue) {
+        let Rules { max_length, max_bytes, rejects, .. } = self.rules;
+        while !rejects
+            && (max_length.is_some_and(|most| self.len > most)
+                || max_bytes.is_some_and(|most| self.bodies > most))
+            && self.drop_first(queue)
+        {}
+    }
+
+    /// Returns whether there was one.
+    pub(super) fn drop_first(&mut self, queue: &Queue) -> bool {
+        let Some((run, _)) = self.pop(1) else { return false };
+        self.has_dropped = true;
+        self.condemn(queue, run, Reason::Overflow);
+        true
+    }
+
+    /// As on RabbitMQ, a message expires only once it is first. Returns whether it got through all.
+    #[inline]
+    pub(super) fn expire(&mut self, queue: &Queue) -> bool {
+        let (mut now, mut room) = (None, MAX_EXPIRING);
+        while self.is_timed
+            && let expires = self.first_expiry()
+            && expires != NEVER
+            && expires <= *now.get_or_insert_with(|| queue.agenda.now())
+        {
+            let may_go_on = room > 0 && self.dying.len() < MAX_EXPIRING;
+            let Some((run, _)) = may_go_on.then(|| self.pop(room)).flatten() else { return false };
+            room -= run.len();
+            self.condemn(queue, run, Reason::Expired);
+        }
+        true
+    }
+
+    fn first_expiry(&mut self) -> Time {
+        self.levels.iter_mut().find_map(|level| level.front()).map_or(NEVER, |run| run.mark.expires)
+    }
+
+    /// For messages that have left their level.
+    pub(super) fn condemn(&mut self, queue: &Queue, run: Run, reason: Reason) {
+        if self.rules.dead_letters.is_none() && reason != Reason::Rejected {
+            return queue.forget(&run);
+        }
+        self.unacked += run.len();
+        self.dying.push_back(Death { run, reason });
+        self.is_timed = true;
+    }
+
+    pub(super) fn prune(&mut self, now: Time) {
+        if let Some(retention) = self.retention.filter(|_| now >= after(self.pruned, PRUNING)) {
+            self.pruned = now;
+            self.levels
+                .iter_mut()
+                .for_each(|level| level.forget_before(now.saturating_sub(nanos(retention))));
+        }
+    }
+
+    /// When it is deleted for having no consumer.
+    pub(super) fn end_of_life(&self) -> Time {
+        let expires = self.rules.expires.filter(|_| self.consumers.is_empty());
+        expires.map_or(NEVER, |expires| after(self.last_used, expires))
+    }
+
+    /// When it next needs attention.
+    pub(super) fn next_alarm(&mut self) -> Time {
+        let expiry = if self.dying.is_empty() { self.first_expiry() } else { 0 };
+        let has_history = self.retention.is_some() && self.levels.iter().any(Level::has_history);
+        let pruning = if has_history { after(self.pruned, PRUNING) } else { NEVER };
+        expiry.max(self.blocked_until.unwrap_or(0)).min(pruning).min(self.end_of_life())
+    }
+
+    /// The index of a priority's level, which is made if need be.
+    #[inline]
+    fn level(&mut self, queue: &Queue, priority: u8) -> usize {
+        self.levels.binary_search_by(|level| priority.cmp(&level.priority)).unwrap_or_else(
+            |index| {
+                let stored = |store| Level::stored(store, (queue.id, priority), Log::default());
+                self.levels.insert(
+                    index,
+                    queue.store.as_ref().map_or_else(|| Level::in_memory(priority), stored),
+                );
+                index
+            },
+        )
+    }
+
+    #[inline]
+    fn bodies_of(&self, run: &Run) -> usize {
+        self.rules.max_bytes.map_or(0, |_| run.messages.iter().map(body_size).sum())
+    }
+
+    #[inline]
+    fn count_in(&mut self, run: &Run) {
+        self.len += run.len();
+        self.size += run.messages.size();
+        self.bodies += self.bodies_of(run);
+    }
+
+    #[inline]
+    fn count_out(&mut self, run: &Run) {
+        self.len -= run.len();
+        self.size = self.size.saturating_sub(run.messages.size());
+        self.bodies = self.bodies.saturating_sub(self.bodies_of(run));
+    }
+}

@@ -1,0 +1,64 @@
+//! The copy of a failed input that the broker takes in its place: a dead letter, or a retry.
+
+use super::Parts;
+use crate::{
+    binder::{Group, Queue, Source},
+    function::Failure,
+    message::{DELAY, Envelope, MAX_DELAY, delay_header},
+};
+
+/// Error texts are cut so that the headers fit any broker's frame.
+const MAX_MESSAGE_BYTES: usize = 2048;
+const MAX_TRACE_BYTES: usize = 8192;
+
+/// `<count> <destination> <group>`. A Spring function copies it to its outputs, where it must not count.
+const ATTEMPTS: &str = "x-streambind-attempts";
+
+/// The original bytes, id and headers, with the error and the origin added.
+pub(super) fn dead_letter(original: &Envelope, failure: &Failure, parts: &Parts) -> Envelope {
+    let cut = |mut text: String, most| {
+        text.truncate(text.floor_char_boundary(most));
+        text
+    };
+    let mut copy = original.clone();
+    let headers = &mut copy.headers;
+    headers.remove(ATTEMPTS);
+    headers.insert("x-exception-message", cut(failure.error.to_string(), MAX_MESSAGE_BYTES));
+    headers.insert("x-exception-stacktrace", cut(format!("{:#}", failure.error), MAX_TRACE_BYTES));
+    headers.insert("x-exception-attempts", failure.attempts);
+    headers.insert("x-original-binding", &parts.source.binding);
+    if let Group::Named(group) = &parts.source.group {
+        headers.insert("x-original-group", group);
+    }
+    parts.link.binder.describe_origin(&parts.source, headers);
+    copy
+}
+
+/// The original, with its count of attempts and its back-off as its delay.
+pub(super) fn retry(original: &Envelope, attempts: u32, parts: &Parts) -> Envelope {
+    let mut copy = original.without_delay();
+    copy.headers.insert(ATTEMPTS, format!("{attempts} {}", reader(&parts.source)));
+    copy.headers.insert(DELAY, delay_header(parts.plan.back_off.after(attempts).min(MAX_DELAY)));
+    copy
+}
+
+/// How many attempts a message had before it waited on the broker.
+#[inline]
+pub(super) fn earlier_attempts(message: &Envelope, parts: &Parts) -> u32 {
+    let read = || {
+        let (count, of) = message.headers.get_str(ATTEMPTS)?.split_once(' ')?;
+        count.parse::<u32>().ok().filter(|_| of == reader(&parts.source))
+    };
+    if parts.plan.delays_retries { read().unwrap_or(0).min(parts.plan.max_attempts - 1) } else { 0 }
+}
+
+fn reader(
+    Source { destination, group: Group::Named(group) | Group::Anonymous(group), .. }: &Source,
+) -> String {
+    format!("{destination} {group}")
+}
+
+/// Of a dead letter, for the log.
+pub(super) fn fate(parts: &Parts) -> String {
+    format!("goes to `{}`", parts.link.binder.queue_name(Queue::DeadLetters(&parts.source)))
+}
