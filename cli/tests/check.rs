@@ -291,3 +291,53 @@ fn a_thousand_bindings_are_all_planned() {
         (1000, &json!([["d999.g.dlq"]]))
     );
 }
+
+#[test]
+fn placeholders_and_empty_values_mean_what_they_do_in_spring() {
+    let yaml = "
+topic: ${TOPIC:orders}
+spring.cloud.stream:
+  default: { group: shared, binder: r }
+  binders.r: { type: rabbit, environment: { my.region: eu, spring.cloud.stream.rabbit.default.consumer.prefix: '${my.region}.' } }
+  bindings:
+    a-in-0.destination: ${topic}
+    b-in-0: { destination: d, group: '' }";
+    let report = check(yaml, &[]);
+    assert_eq!(
+        columns(&report, &["queues"]),
+        json!([[["eu.orders.shared"]], [["eu.d.anonymous.<id>"]]])
+    );
+    assert_findings(&report["warnings"], &[]);
+}
+
+#[test]
+fn a_named_file_has_its_profiles_files_in_any_format_and_may_import_what_only_the_deployment_has() {
+    let files = [
+        (
+            "a.properties",
+            "spring.config.import=configtree:/no/such/\nstreambind.default-binder=memory",
+        ),
+        ("a-prod.yaml", "streambind.bindings.f-in-0.group: prod"),
+    ];
+    let (code, text) = run(&files, &["check", "a.properties", "--profile", "prod"], &[]);
+    assert!(
+        code == 0 && text.contains("f-in-0.prod") && text.contains("does not exist here"),
+        "{text}"
+    );
+}
+
+#[test]
+fn no_slip_prints_a_secret() {
+    for slip in [
+        "spring.rabbitmq: { host: h, password:SECRET }",
+        "spring.rabbitmq:\n  port: 5672\n    password:SECRET",
+        "spring.rabbitmq.port: amqp://u:SECRET@h",
+        "spring.rabbitmq.password: ${PASSWORD-SECRET}",
+        "spring.rabbitmq.password: !SECRET",
+        "spring.config.import: configserver:http://u:a,SECRET@h",
+    ] {
+        let report =
+            check(&format!("streambind.bindings.f-in-0.binder: rabbit\n{slip}"), &[]).to_string();
+        assert!(report.contains("a.yml:") && !report.contains("SECRET"), "{report}");
+    }
+}

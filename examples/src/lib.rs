@@ -11,6 +11,12 @@ mod pages {
     #[doc = include_str!("../../docs/delivery.md")]
     struct Delivery;
 
+    #[doc = include_str!("../../docs/delays.md")]
+    struct Delays;
+
+    #[doc = include_str!("../../docs/memory.md")]
+    struct Memory;
+
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
 

@@ -74,8 +74,13 @@ impl Plan {
     }
 
     pub(crate) fn retry_topic(&self, source: &Source) -> Option<String> {
-        let name = || format!("{}{}.{}", wire::RETRIES, source.destination, self.group(source));
-        source.has_retries.then(|| wire::legal(&name()))
+        let group = self.group(source);
+        // No two groups may share one, so the last dot always comes before the group.
+        let mut own = wire::legal(&group).replace('.', "_");
+        if own != group {
+            own += &format!("-{:08x}", murmur2::murmur2(group.as_bytes(), 0));
+        }
+        source.has_retries.then(|| format!("{}{}.{own}", wire::RETRIES, source.destination))
     }
 
     pub(crate) fn dead_letter_topic(&self, source: &Source) -> String {

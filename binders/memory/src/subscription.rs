@@ -34,7 +34,7 @@ impl Consumer {
         let returned = std::mem::take(&mut *self.unsettled.lock());
         self.queue.settle(0, returned.into_iter().map(|(_, run)| run).collect(), Vec::new());
         if self.queue.detach(self.id) {
-            node.delete(&self.queue);
+            node.delete_if(&self.queue, || self.queue.is_unwanted());
         }
     }
 }

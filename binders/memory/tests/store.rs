@@ -129,10 +129,7 @@ async fn fill(directory: &Path) {
 /// With an app that declares none of it again.
 async fn check(directory: &Path) {
     let broker = Broker::open(directory).await.unwrap();
-    assert_eq!(
-        ["in.g.dlq", "nobody.unrouted", "audit.eu"].map(|queue| waiting(&broker, queue)),
-        [[0], [8], [9]]
-    );
+    assert_eq!(["in.g.dlq", "audit.eu"].map(|queue| waiting(&broker, queue)), [[0], [9]]);
     let kept: Vec<Envelope> = broker.browse("in.g", usize::MAX);
     assert_eq!(
         Vec::from_iter(kept[..4].iter().map(|message| number(&message.payload))),
@@ -169,8 +166,19 @@ async fn messages_acks_dead_letters_delays_and_declarations_outlive_the_app() {
     let directory = tempdir().unwrap();
     start(directory.path(), "bindings.f-in-0.destination: later").await.0.shutdown().await.unwrap();
     fill(directory.path()).await;
-    if let Ok(copy) = std::env::var("KEEP_STORE") {
-        fs::copy(directory.path().join("queues.redb"), copy).unwrap();
+    let broker = Broker::open(directory.path()).await.unwrap();
+    assert_eq!(waiting(&broker, "nobody.unrouted"), [8]);
+    broker.stop(None).await.unwrap();
+    check(directory.path()).await;
+}
+
+/// The test above wrote those files, with the first release of the format. They must never change.
+#[tokio::test]
+async fn a_store_of_format_1_opens_whole() {
+    let (directory, fixture) =
+        (tempdir().unwrap(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1"));
+    for file in ["format", "queues.redb"] {
+        fs::copy(fixture.join(file), directory.path().join(file)).unwrap();
     }
     check(directory.path()).await;
 }

@@ -15,6 +15,7 @@ use crate::{
     declare::Admin,
     dial::{Line, dial},
     errors::{classify, text},
+    ladder::Ladder,
     publisher::RabbitPublisher,
     route::Route,
     server::Address,
@@ -87,9 +88,13 @@ impl RabbitConnection {
 impl Connection for RabbitConnection {
     async fn provision(&self, source: &Source) -> Result<(), BinderError> {
         let declarations = self.plan.layouts.declarations(&self.localise(source));
-        let foreign =
-            Admin::new(self.consuming_for(source).await?.as_ref()).declare(&declarations).await?;
+        let line = self.consuming_for(source).await?;
+        let mut admin = Admin::new(&line);
+        let foreign = admin.declare(&declarations).await?;
         self.plan.foreign.lock().extend(foreign);
+        if source.has_retries {
+            Ladder::to_queue(&self.plan, source).build_exit(&mut admin).await?;
+        }
         Ok(())
     }
 
@@ -118,8 +123,10 @@ impl Connection for RabbitConnection {
     }
 
     async fn publisher(&self, target: &Target) -> Result<Box<dyn Publisher>, BinderError> {
-        let (route, declarations) = Route::to(target, &self.plan)?;
-        Admin::new(&self.consuming).declare(&declarations).await?;
+        let ((mut route, declarations), mut admin) =
+            (Route::to(target, &self.plan)?, Admin::new(&self.consuming));
+        admin.declare(&declarations).await?;
+        route.has_plugin &= !admin.has_met_other_exchange;
         Ok(Box::new(RabbitPublisher::open(&self.publishing, self.consuming.clone(), route).await?))
     }
 

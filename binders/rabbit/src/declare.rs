@@ -22,11 +22,13 @@ use crate::{
 pub(crate) struct Admin<'a> {
     connection: &'a Connection,
     channel: Option<Channel>,
+    /// An exchange exists with other settings than were declared.
+    pub(crate) has_met_other_exchange: bool,
 }
 
 impl<'a> Admin<'a> {
     pub(crate) fn new(connection: &'a Connection) -> Self {
-        Self { connection, channel: None }
+        Self { connection, channel: None, has_met_other_exchange: false }
     }
 
     /// What exists is used as it is, since others may have declared it first. Returns the
@@ -53,6 +55,7 @@ impl<'a> Admin<'a> {
                 return Err(classify(format_args!("cannot declare {what}"), &error));
             }
             if code(&error) == Some(PRECONDITION_FAILED) {
+                self.has_met_other_exchange |= matches!(declaration, Declaration::Exchange(_));
                 tracing::warn!(
                     "{what} exists with other settings, and is used as it is: {}; make the \
                      configuration match, or delete it so that it is declared anew",

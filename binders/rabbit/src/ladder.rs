@@ -11,9 +11,12 @@ use streambind_exchanges::{
     declaration::{Arguments, Declaration, Exchange, Queue, binding},
     headers::{DEATHS, EXPIRATION, RECEIVED_EXCHANGE, rename},
 };
-use streambind_runtime::{HeaderValue, Headers, binder::BinderError};
+use streambind_runtime::{
+    HeaderValue, Headers,
+    binder::{BinderError, Source},
+};
 
-use crate::{declare::Admin, dial::Line};
+use crate::{binder::Plan, declare::Admin, dial::Line};
 
 /// The wait on the lowest rung.
 const STEP_MS: u64 = 25;
@@ -41,6 +44,11 @@ pub(crate) enum End {
 }
 
 impl Ladder {
+    pub(crate) fn to_queue(plan: &Plan, source: &Source) -> Self {
+        let layout = plan.layouts.layout(source);
+        Self { prefix: layout.keys.prefix.clone(), end: End::Queue(layout.queue(source).name) }
+    }
+
     /// Adds what steers a message down, and returns how many rungs that takes. `from` is the
     /// exchange that it is to seem to come from.
     pub(crate) fn steer(&self, headers: &mut Headers, delay: Duration, from: &str) -> u32 {
@@ -63,7 +71,7 @@ impl Ladder {
         }
     }
 
-    /// Declares what is missing between `built` rungs and `wanted`, and returns the latter.
+    /// Declares the exit, and what is missing between `built` rungs and `wanted`. Returns how many there are.
     pub(crate) async fn build(
         self,
         line: Arc<Line>,
@@ -71,9 +79,7 @@ impl Ladder {
         wanted: u32,
     ) -> Result<u32, BinderError> {
         let mut admin = Admin::new(&line);
-        if built == 0 {
-            self.build_exit(&mut admin).await?;
-        }
+        self.build_exit(&mut admin).await?;
         for rung in built..wanted {
             let (name, below) = (self.entry(rung + 1), self.entry(rung));
             // A classic queue would drop what the next one has no room for.
@@ -91,12 +97,12 @@ impl Ladder {
             admin.declare(&stage(queue, &matching(&digit(rung), true))).await?;
             admin.link(&name, &below, &matching(&digit(rung), false)).await?;
         }
-        Ok(wanted)
+        Ok(wanted.max(built))
     }
 
     /// A rung would hold on to a message that no queue takes, and after a few of them pass on no
     /// more. So one queue takes a copy of each.
-    async fn build_exit(&self, admin: &mut Admin<'_>) -> Result<(), BinderError> {
+    pub(crate) async fn build_exit(&self, admin: &mut Admin<'_>) -> Result<(), BinderError> {
         let (exit, ours) = (self.entry(0), matching(TO, self.address()));
         admin.declare(&stage(Queue::keeping(exit.clone()), &Arguments::new())).await?;
         match &self.end {

@@ -2,7 +2,7 @@ use std::{
     collections::VecDeque,
     sync::Arc,
     task::{Context, Poll, Waker, ready},
-    time::SystemTime,
+    time::{Duration, Instant, SystemTime},
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
@@ -39,6 +39,7 @@ pub(crate) struct RabbitPublisher {
     admin: Arc<Line>,
     /// How many rungs of the route's ladder are declared.
     rungs: u32,
+    built: Instant,
     building: Errand<Result<u32, BinderError>>,
 }
 
@@ -82,6 +83,7 @@ impl RabbitPublisher {
             returns: Returns::default(),
             admin,
             rungs: 0,
+            built: Instant::now(),
             building: Errand::default(),
         })
     }
@@ -111,7 +113,7 @@ impl RabbitPublisher {
         let Wait::OnLadder(rungs) = wait else {
             return Poll::Ready(Ok(self.route.exchange.clone()));
         };
-        while self.rungs < rungs {
+        while self.rungs < rungs || self.built.elapsed() > REBINDING {
             let build = || self.route.ladder.clone().build(self.admin.clone(), self.rungs, rungs);
             self.rungs =
                 ready!(self.building.poll(cx, build)).map_err(|error| match error.kind() {
@@ -120,6 +122,7 @@ impl RabbitPublisher {
                     }
                     _ => error,
                 })?;
+            self.built = Instant::now();
         }
         Poll::Ready(short("an exchange's name", self.route.ladder.entry(rungs)))
     }
@@ -189,6 +192,9 @@ impl RabbitPublisher {
         Some(Confirm { count, result })
     }
 }
+
+/// The ladder's way out goes with its exchange, and nothing says so if that is made anew.
+const REBINDING: Duration = Duration::from_secs(1);
 
 const BLOCKED: &str = "RabbitMQ has blocked publishers, because it is short of memory or disk";
 

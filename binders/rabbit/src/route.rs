@@ -10,7 +10,7 @@ use streambind_exchanges::{
 };
 use streambind_runtime::{
     Bytes, HeaderValue,
-    binder::{BinderError, Envelope, ErrorKind, Queue, Target},
+    binder::{BinderError, Envelope, ErrorKind, Target},
 };
 
 use crate::{
@@ -23,6 +23,8 @@ use crate::{
 pub(crate) struct Route {
     pub(crate) exchange: ShortString,
     pub(crate) ladder: Ladder,
+    /// The exchange is one of the delayed-message plugin.
+    pub(crate) has_plugin: bool,
     kind: Kind,
     patterns: HeaderPatterns,
     is_persistent: bool,
@@ -102,21 +104,28 @@ impl Route {
             Kind::Destination(producer, _) => producer.layout.keys.header_patterns.clone(),
             Kind::Copy(..) | Kind::Retry => HeaderPatterns::all(),
         };
-        let (layout, end) = match target {
-            Target::Retries(source) | Target::DeadLetters(source) => (
-                plan.layouts.layout(source),
-                End::Queue(plan.layouts.queue(Queue::Input(source)).name),
-            ),
+        let ladder = match target {
+            Target::Retries(source) | Target::DeadLetters(source) => Ladder::to_queue(plan, source),
             Target::Destination { binding, .. } | Target::Unrouted { binding, .. } => {
-                (&plan.layouts.producer(binding).layout, End::Exchange(exchange.clone()))
+                let prefix = plan.layouts.producer(binding).layout.keys.prefix.clone();
+                Ladder { prefix, end: End::Exchange(exchange.clone()) }
             }
         };
-        let ladder = Ladder { prefix: layout.keys.prefix.clone(), end };
+        let has_plugin = matches!(&kind, Kind::Destination(producer, _) if producer.layout.keys.delayed_exchange);
         let (exchange, compression_level) =
             (short("an exchange's name", exchange)?, plan.server.binder.compression_level);
         let max_body = plan.server.binder.max_message_size.0;
         Ok((
-            Self { exchange, ladder, kind, patterns, is_persistent, compression_level, max_body },
+            Self {
+                exchange,
+                ladder,
+                has_plugin,
+                kind,
+                patterns,
+                is_persistent,
+                compression_level,
+                max_body,
+            },
             declarations,
         ))
     }
@@ -192,7 +201,8 @@ impl Route {
         let mut message = message.without_delay();
         let wait = match self.exchange.as_str() {
             "" => return Err("RabbitMQ's default exchange can have no delays".into()),
-            _ if producer.layout.keys.delayed_exchange => {
+            // The plugin delivers a longer one at once.
+            _ if self.has_plugin && delay.as_millis() <= u32::MAX.into() => {
                 message.headers.insert(DELAY, delay.as_millis() as i64);
                 Wait::InPlugin
             }

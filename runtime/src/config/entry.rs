@@ -19,7 +19,13 @@ pub(super) struct Entry {
 
 impl Entry {
     pub(super) fn fault(&self, message: impl Into<String>) -> Fault {
-        Fault { key: Some(self.key.clone()), ..Fault::at(&self.place, message) }
+        Fault { key: Some(self.shown_key()), ..Fault::at(&self.place, message) }
+    }
+
+    /// With no space after its colon, a value is a part of its key, and may be a secret.
+    pub(super) fn shown_key(&self) -> String {
+        let ends = self.key.find([':', '=', '：']).filter(|at| !self.key[*at..].contains(']'));
+        ends.map_or(self.key.clone(), |at| format!("{}:…", &self.key[..at]))
     }
 
     /// Whether the key was written under our own prefix, where an unknown key is an error.
@@ -35,6 +41,8 @@ pub(super) struct Layer {
     /// By canonical key. `key[0]` and `key[1]` are one entry, so that a higher layer replaces a
     /// list whole.
     pub(super) leaves: HashMap<String, Entry>,
+    /// Indexes into `written`, by each key that is not in Spring's own spelling.
+    irregular: HashMap<String, usize>,
 }
 
 impl Layer {
@@ -54,7 +62,18 @@ impl Layer {
             }
         }
         leaves.extend(lists.joined());
-        Self { written, leaves }
+        let irregular =
+            written.iter().enumerate().filter(|(_, entry)| !key::is_regular(&entry.key));
+        let irregular = irregular.map(|(index, entry)| (entry.key.clone(), index)).collect();
+        Self { written, leaves, irregular }
+    }
+
+    /// What `${name}` finds. As in Spring, a name such as `TOPIC` finds only its own spelling.
+    pub(super) fn referred(&self, name: &str) -> Option<&Entry> {
+        match key::is_regular(name) {
+            true => self.leaves.get(&key::canonical(name)),
+            false => self.irregular.get(name).map(|index| &self.written[*index]),
+        }
     }
 
     /// The entry of `key`, in any spelling, unless it is empty.

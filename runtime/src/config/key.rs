@@ -27,6 +27,13 @@ pub(super) fn fold(text: &str) -> String {
     folded
 }
 
+/// Whether a key is spelt as Spring would spell it.
+pub(super) fn is_regular(key: &str) -> bool {
+    let mut outside_brackets =
+        key.split('[').map(|part| part.split_once(']').map_or(part, |(_, rest)| rest));
+    !outside_brackets.any(|part| part.contains(|c: char| c == '_' || c.is_uppercase()))
+}
+
 /// A function's or binding's name without its case, `-`, `_` and `|`.
 pub(crate) fn relaxed_name(name: &str) -> String {
     name.chars().filter(|c| !matches!(c, '-' | '_' | '|')).flat_map(char::to_lowercase).collect()

@@ -27,6 +27,14 @@ pub(super) fn escape(text: &str) -> String {
 
 /// What to say about [`Resolved::unset`], where it is a fault and where it is not.
 pub(super) fn not_set(name: &str, is_fault: bool) -> String {
+    // A shell's default may be a secret.
+    if let Some((name, _)) =
+        name.split_once('-').filter(|(name, _)| !name.contains(char::is_lowercase))
+    {
+        return format!(
+            "`{name}-…` is not set; a default goes after a colon, as in `${{{name}:value}}`"
+        );
+    }
     match is_fault {
         true => format!("`{name}` is not set; set it, or give a default as in `${{{name}:value}}`"),
         false => format!("`{name}` is not set here, so this is not checked"),

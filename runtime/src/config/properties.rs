@@ -63,8 +63,9 @@ impl Properties {
 
     /// The unresolved text that `${name}` stands for.
     pub(super) fn placeholder(&self, name: &str) -> Option<&str> {
-        let relaxed = || self.get(&key::canonical(name)).map(|entry| entry.text.as_str());
-        self.environment.variable(name).or_else(relaxed)
+        let in_files = || self.loaded.layers.iter().rev().find_map(|layer| layer.referred(name));
+        let entry = || self.environment.get(&key::canonical(name)).or_else(in_files);
+        self.environment.variable(name).or_else(|| Some(&entry()?.text))
     }
 
     /// The files' entries, by canonical key.

@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::{
     ConfigError, Fault, Properties, Section,
     entry::Entry,
+    key,
     placeholder::{self, Resolved},
 };
 use crate::expression::Closures;
@@ -32,12 +33,13 @@ struct Findings {
     resolved_bytes: usize,
     /// The entries with a placeholder that is not set. Nothing else is said about them.
     unsettled: HashSet<Origin>,
+    referred: HashSet<Origin>,
 }
 
 type Origin = (Option<String>, Option<String>);
 
 fn origin(entry: &Entry) -> Origin {
-    (Some(entry.place.clone()), Some(entry.key.clone()))
+    (Some(entry.place.clone()), Some(entry.shown_key()))
 }
 
 impl Reader {
@@ -112,11 +114,28 @@ impl Reader {
         text
     }
 
+    /// In a binder's `environment`, a name that the app lacks may be one of the binder's own.
+    fn look_up(&self, name: &str, within: &Entry) -> Option<&str> {
+        self.properties.placeholder(name).or_else(|| {
+            let own = key::canonical(&within.key);
+            let entry = self
+                .properties
+                .get(&key::canonical(&format!("{}.{name}", key::split_environment(&own)?.0)))?;
+            self.findings.borrow_mut().referred.insert(origin(entry));
+            Some(&entry.text)
+        })
+    }
+
+    pub(super) fn is_referred_to(&self, entry: &Entry) -> bool {
+        self.findings.borrow().referred.contains(&origin(entry))
+    }
+
     /// Empty after a fault.
     pub(super) fn resolve(&self, entry: &Entry) -> String {
-        let resolved = match self.findings.borrow().resolved_bytes > MAX_RESOLVED_BYTES {
+        let is_spent = self.findings.borrow().resolved_bytes > MAX_RESOLVED_BYTES;
+        let resolved = match is_spent {
             true => Err(Fault::new("the placeholders expand to more than 64 MB in all")),
-            false => placeholder::resolve(&entry.text, &|name| self.properties.placeholder(name))
+            false => placeholder::resolve(&entry.text, &|name| self.look_up(name, entry))
                 .map_err(|why| entry.fault(why)),
         };
         let Ok(Resolved { text, unset }) = resolved.map_err(|fault| self.fail(fault)) else {

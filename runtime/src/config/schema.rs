@@ -140,7 +140,10 @@ impl Schema {
         for (canonical, entry) in reader.properties.under(ROOT) {
             let inner = key::split_environment(canonical).map_or(canonical, |(_, inner)| inner);
             let Some(path) = key::under(inner, ROOT).map(key::segments) else {
-                if !inner.starts_with("spring.ssl.") && !entry.text.is_empty() {
+                if !inner.starts_with("spring.ssl.")
+                    && !entry.text.is_empty()
+                    && !reader.is_referred_to(entry)
+                {
                     reader.warn(entry.fault("has no effect on a binder"));
                 }
                 continue;
@@ -219,6 +222,7 @@ impl Schema {
                 // It is seldom meant for another broker, or for all bindings in place of one.
                 let strays = [
                     broker(path[0]).zip(broker(&folded[0])).is_some_and(|(a, b)| a != b),
+                    folded[0] == "memory" && path[0] != "memory" && folded[1] != "binder",
                     name.is_some() != pattern.folded.iter().any(|part| part == "*"),
                 ];
                 let penalty = 12 * strays.into_iter().filter(|is_stray| *is_stray).count();

@@ -98,7 +98,13 @@ impl<'a> Section<'a> {
         // Outside YAML, quotes are a part of a value. They can be no part of a number.
         let value =
             T::from_setting(&text).or_else(|why| T::from_setting(unquoted(&text).ok_or(why)?));
-        value.map_err(|why| self.reader.fail(entry.fault(format!("`{text:.200}` is {why}")))).ok()
+        let fail = |why| {
+            // What follows may be the password of a URL, or of a line that is indented too far.
+            let shown =
+                text.split_once(':').map_or(text.clone(), |(start, _)| format!("{start}:…"));
+            self.reader.fail(entry.fault(format!("`{shown:.200}` is {why}")));
+        };
+        value.map_err(fail).ok()
     }
 
     /// The value of `key`, or else what `default` converts to.
@@ -214,7 +220,13 @@ impl<'a> Section<'a> {
     /// The entry that gives this very key a value.
     pub(super) fn entry(&self) -> Option<&'a Entry> {
         let mut entries = self.paths.iter().filter_map(|path| self.reader.properties.get(path));
-        entries.find(|entry| !self.reader.text(entry).is_empty())
+        // Where an empty text means something, it hides the defaults.
+        let can_be_empty = self
+            .paths
+            .first()
+            .is_some_and(|path| path.ends_with(".group") || path.ends_with(".prefix"));
+        let is_set = |entry: &&Entry| !self.reader.text(entry).is_empty();
+        if can_be_empty { entries.next().filter(is_set) } else { entries.find(is_set) }
     }
 
     /// Some entry at or below this key, from a file or the environment.

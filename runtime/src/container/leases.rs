@@ -18,6 +18,7 @@ const REMEMBERED: usize = 16_384;
 pub(super) struct Leases {
     /// No later than the first lease's end.
     alarm: Option<Pin<Box<Sleep>>>,
+    was_circuit_open: bool,
     /// How often each message has timed out here.
     lapses: Option<Cache<MessageId, u32>>,
 }
@@ -79,6 +80,8 @@ impl Pump {
     pub(super) fn on_lease_alarm(&mut self) {
         let (now, mut lapsed) = (Instant::now(), Vec::new());
         self.leases.alarm = None;
+        // A message that waits for an open circuit has no handler yet, so its time starts afterwards.
+        let is_open = self.shared.parts.breaker.as_ref().is_some_and(|breaker| breaker.is_open());
         for (span, inputs) in self.ledger.inputs(0..Seq::MAX) {
             match inputs.lease.filter(|_| inputs.is_unsettled && !inputs.is_recovering) {
                 Some(end) if end <= now => lapsed.push((span, inputs.delivery.messages.clone())),
@@ -86,8 +89,9 @@ impl Pump {
                 None => {}
             }
         }
-        if lapsed.is_empty() {
-            return;
+        let was_open = std::mem::replace(&mut self.leases.was_circuit_open, is_open);
+        if lapsed.is_empty() || is_open || was_open {
+            return lapsed.iter().for_each(|(span, _)| self.begin_leases(span));
         }
         let lapses = self.leases.lapses.get_or_insert_with(|| Cache::new(REMEMBERED));
         for (span, messages) in lapsed {

@@ -222,8 +222,9 @@ impl Ledger {
 
     /// Requeues inputs, whatever holds them. No later word about them has any effect.
     pub(super) fn take_back(&mut self, span: Span) {
-        self.inputs.remove_if(span, |span, Inputs { delivery, is_unsettled, .. }| {
+        self.inputs.remove_if(span, |span, Inputs { delivery, holds, is_unsettled, .. }| {
             if *is_unsettled {
+                self.handed_back -= if *holds == 0 { delivery.messages.len() } else { 0 };
                 self.input_bytes -= delivery.messages.size();
                 self.settlements.add(span, delivery.lane, Disposition::Requeue);
             }

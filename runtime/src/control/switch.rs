@@ -37,6 +37,7 @@ pub(crate) struct Switch {
     pub(crate) desk: Option<Desk>,
     /// Until the app ends.
     inputs: Mutex<Vec<Arc<dyn Input>>>,
+    rewinding: tokio::sync::Mutex<()>,
 }
 
 /// What code can ask of one destination or partition of an input, beyond its state.
@@ -51,6 +52,8 @@ pub(crate) trait Input: Send + Sync {
 
 struct Board {
     wanted: BindingState,
+    /// While it is stopped for a rewind: what orders change in place of `wanted`.
+    afterwards: Option<BindingState>,
     actual: Vec<BindingState>,
 }
 
@@ -62,7 +65,11 @@ impl Switch {
         desk: Option<Desk>,
     ) -> Self {
         let wanted = if starts { BindingState::Running } else { BindingState::Stopped };
-        let board = Board { wanted, actual: vec![BindingState::Stopped; destinations.len()] };
+        let board = Board {
+            wanted,
+            afterwards: None,
+            actual: vec![BindingState::Stopped; destinations.len()],
+        };
         Self {
             destinations,
             board: watch::Sender::new(board),
@@ -70,6 +77,7 @@ impl Switch {
             takes_orders,
             desk,
             inputs: Mutex::default(),
+            rewinding: Default::default(),
         }
     }
 
@@ -81,32 +89,49 @@ impl Switch {
         self.inputs.lock().clone()
     }
 
-    /// Stops the input, rewinds it, and puts it back as it was.
+    /// Stops the input, rewinds it, and puts it back as it was, or as orders have said meanwhile.
     pub(super) async fn rewind(&self, since: SystemTime) -> Result<(), BinderError> {
-        let before = self.board.borrow().wanted;
-        self.order(None, BindingState::Stopped);
-        self.followed().await;
+        let _only_one = self.rewinding.lock().await;
+        self.board.send_modify(|board| {
+            board.afterwards = Some(board.wanted);
+            self.want(board, BindingState::Stopped);
+        });
+        let has_stopped =
+            |board: &Board| board.actual.iter().all(|state| *state == BindingState::Stopped);
+        let _ = self.board.subscribe().wait_for(has_stopped).await;
         let mut result = Ok(());
         for input in self.inputs() {
             result = result.and(input.rewind(since).await);
         }
-        self.order(Some(BindingState::Stopped), before);
+        self.board.send_modify(|board| {
+            let wanted = board.afterwards.take().unwrap_or(board.wanted);
+            self.want(board, wanted);
+        });
         self.followed().await;
         result
     }
 
     pub(super) fn order(&self, only_from: Option<BindingState>, to: BindingState) {
         self.board.send_modify(|board| {
-            if only_from.is_none_or(|from| from == board.wanted) {
-                board.wanted = to;
-                self.is_halted.store(to != BindingState::Running, Ordering::Relaxed);
+            if only_from.is_none_or(|from| from == board.afterwards.unwrap_or(board.wanted)) {
+                match &mut board.afterwards {
+                    Some(afterwards) => *afterwards = to,
+                    None => self.want(board, to),
+                }
             }
         });
     }
 
+    fn want(&self, board: &mut Board, state: BindingState) {
+        board.wanted = state;
+        self.is_halted.store(state != BindingState::Running, Ordering::Relaxed);
+    }
+
     /// Resolves when each part is as it is to be.
     pub(crate) async fn followed(&self) {
-        let is_so = |board: &Board| board.actual.iter().all(|state| *state == board.wanted);
+        let is_so = |board: &Board| {
+            board.afterwards.is_none() && board.actual.iter().all(|state| *state == board.wanted)
+        };
         let _ = self.board.subscribe().wait_for(is_so).await;
     }
 

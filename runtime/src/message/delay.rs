@@ -37,8 +37,12 @@ impl Envelope {
     /// How long the broker must hold it back. A binder refuses it on an error.
     #[inline]
     pub fn delay(&self) -> Result<Option<Duration>, String> {
-        let header = self.headers.get(DELAY).or_else(|| self.headers.get(SPRINGS));
-        header.map_or(Ok(None), HeaderValue::as_delay)
+        self.delay_header().map_or(Ok(None), HeaderValue::as_delay)
+    }
+
+    #[inline]
+    pub(crate) fn delay_header(&self) -> Option<&HeaderValue> {
+        self.headers.get(DELAY).or_else(|| self.headers.get(SPRINGS))
     }
 
     /// A copy that asks for no delay, for a binder that has seen to it.

@@ -166,3 +166,22 @@ async fn a_rewind_reaches_as_far_as_the_retention_and_needs_the_group_to_itself(
     advance(1).await;
     assert_eq!(Vec::from_iter(log.take().into_iter().map(|(number, _)| number)), [2, 3, 4]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_order_during_a_rewind_holds_after_it() {
+    #[consumer(name = "f")]
+    async fn slow(_: u32) {
+        advance(1000).await;
+    }
+    let rig = Rig::default();
+    let app = rig.start(slow, "memory.default.consumer.retention: 1d").await;
+    send(&app, [1]).await;
+    advance(1).await;
+    let bindings = app.bindings();
+    let (rewound, stopped) = tokio::join!(bindings.rewind("f-in-0", UNIX_EPOCH), async {
+        advance(1).await;
+        bindings.stop("f-in-0").await
+    });
+    run_out().await;
+    assert_eq!((rewound, stopped, rig.stats("in.g")), (Ok(()), Ok(()), (1, 0)));
+}

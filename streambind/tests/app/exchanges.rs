@@ -181,3 +181,26 @@ async fn a_faulty_declaration_names_its_cause() {
     );
     assert_has(refusal(builder("").declare("memroy", topology)).await, &["did you mean `memory`"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_queues_own_limit_replaces_the_capacity_and_waiting_dead_letters_are_bounded() {
+    let rig = Rig::default();
+    let settings = "memory.binder.queue-capacity-bytes: 1MB, memory.topology.queues: [
+        { name: recent, max-length: 30 },
+        { name: feeder, max-length: 0, dead-letter-exchange: '', dead-letter-routing-key: full },
+        { name: full, max-length-bytes: 1, overflow-behavior: reject-publish }],
+        bindings.direct.destination: amq.default, memory.bindings.direct.producer.routing-key-expression: headers.to";
+    let app = rig.builder(notes, settings).state(Log::<u32>::default()).start().await.unwrap();
+    let large = |to| {
+        (0..100).map(move |_| Message::new(Bytes::from(vec![0; 1 << 20])).with_header("to", to))
+    };
+    app.bridge().send_all("direct", large("recent")).await.unwrap();
+    assert_has(
+        app.bridge().send_all("direct", large("feeder")).await.unwrap_err(),
+        &["its dead letters find no room"],
+    );
+    assert_eq!(
+        ["recent", "full", "feeder"].map(|queue| rig.stats(queue)),
+        [(30, 0), (1, 0), (0, 4)]
+    );
+}

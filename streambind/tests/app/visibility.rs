@@ -74,3 +74,35 @@ async fn a_handler_can_extend_it_until_it_has_run_out() {
     assert_eq!(log.take(), [true, true, true, true, false, false]);
     assert_eq!((app.metrics("f-in-0").unwrap().received, rig.stats("in.g")), (3, (0, 0)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn it_does_not_run_out_behind_an_open_circuit() {
+    #[consumer(name = "f")]
+    fn needs_database(_: u32, State(start): State<Instant>) -> Result<(), &'static str> {
+        if start.elapsed().as_secs() < 100 { Err("no database") } else { Ok(()) }
+    }
+    let rig = Rig::default();
+    let settings = "default.consumer: { visibility-timeout: 10s, concurrency: 9, circuit-breaker: { enabled: true, failures: 1, wait: 2m } }";
+    let app = rig.builder(needs_database, settings).state(Instant::now()).start().await.unwrap();
+    send(&app, [1, 2]).await;
+    run_out().await;
+    assert_eq!((app.metrics("f-in-0").unwrap().received, rig.errors()), (2, String::new()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_lets_a_stop_end_that_waits_for_an_ack() {
+    #[consumer(name = "f")]
+    fn parks(_: u32, ack: Ack, State(log): State<Log<Ack>>) {
+        log.push(ack);
+    }
+    let (rig, log) = (Rig::default(), Log::<Ack>::default());
+    let app = rig.builder(parks, TIMEOUT).state(log.clone()).start().await.unwrap();
+    send(&app, [1, 2]).await;
+    log.wait_for(2).await;
+    let mut acks = log.take();
+    let (stopped, ()) = tokio::join!(app.shutdown(), async {
+        advance(1).await;
+        acks.remove(0).requeue();
+    });
+    assert_eq!((stopped.is_ok(), rig.stats("in.g")), (true, (2, 0)));
+}

@@ -112,3 +112,14 @@ async fn a_rewind_needs_the_group_to_itself() {
         &["other instances"],
     );
 }
+
+#[tokio::test]
+async fn a_due_record_that_its_topic_refuses_stays_alone_and_those_that_left_are_deleted() {
+    let cluster = Cluster::new();
+    let app = cluster.start(relay, "").await;
+    let far_off = after(100).with_header("kafka_timestamp", i64::MAX / 2);
+    app.bridge().send_all("f-out-0", [after(101), far_off, after(102)]).await.unwrap();
+    assert_eq!(cluster.values("$out", 2).await, ["101", "102"]);
+    app.shutdown().await.unwrap();
+    assert_eq!(cluster.values("streambind.delay.$out", 1).await, ["100"]);
+}

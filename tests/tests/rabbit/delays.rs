@@ -96,3 +96,23 @@ async fn extra_declarations_can_use_those_of_the_bindings() {
         host.topology()
     );
 }
+
+#[tokio::test]
+async fn retries_go_on_once_a_deleted_queue_is_back() {
+    #[function(name = "f")]
+    fn reluctant(number: Message<u32>) -> Result<u32, &'static str> {
+        if number.attempt() > 1 { Ok(*number.payload()) } else { Err("not yet") }
+    }
+    let host = Host::new().await;
+    let settings =
+        "default.consumer.retry-mode: delayed, bindings.f-out-0.producer.required-groups: g";
+    let app = host.start(reluctant, settings).await;
+    app.bridge().send("in", 1).await.unwrap();
+    assert_eq!(host.bodies("out.g", 1).await, ["1"]);
+    host.api("DELETE", "queues/@/in.g", Value::Null);
+    eventually("the queue to be back", async || {
+        app.bridge().send("in", 2).await.is_ok_and(|sent| sent.routed())
+    })
+    .await;
+    assert_eq!(host.bodies("out.g", 1).await, ["2"]);
+}

@@ -2,16 +2,20 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
+    pin::pin,
     sync::atomic::{AtomicBool, Ordering},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use rdkafka::{
     ClientContext, Message, Offset, TopicPartitionList,
+    admin::{AdminClient, AdminOptions},
+    client::DefaultClientContext,
     config::RDKafkaLogLevel,
     consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance},
-    error::{KafkaError, KafkaResult},
+    error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code},
     message::{Header, Headers as _, OwnedHeaders, OwnedMessage},
     producer::{BaseProducer, BaseRecord, DeliveryResult, ProducerContext},
 };
@@ -35,12 +39,23 @@ const AHEAD: usize = 4 << 20;
 /// How long a record waits again if its topic would not take it, and a relay that has failed.
 const RETRY_MS: i64 = 5000;
 
+/// The same if the topic objects to the record itself.
+const REFUSED_MS: i64 = 3_600_000;
+
+const SWEEP: Duration = Duration::from_secs(10);
+
 /// It blocks until `ended`.
 pub(super) fn run(plan: &Plan, topic: &str, ended: &CancellationToken) {
     let wait_topic = wait_topic(topic);
     while let Err(error) =
         Relay::start(plan, topic, &wait_topic).and_then(|mut relay| relay.run(ended))
     {
+        if is_fatal(&error) {
+            return tracing::error!(
+                "this app leaves the delayed messages in `{wait_topic}` to others: {}",
+                classify("it cannot pass them on", &error)
+            );
+        }
         tracing::warn!(
             "the delayed messages in `{wait_topic}` wait, since their relay has failed: {error}"
         );
@@ -129,13 +144,18 @@ struct Relay<'a> {
     wait_topic: &'a str,
     consumer: BaseConsumer<Events>,
     producer: BaseProducer<Events>,
+    admin: AdminClient<DefaultClientContext>,
     rungs: BTreeMap<i32, Rung>,
+    /// The last commit, if the records below it are still there.
+    unswept: Option<TopicPartitionList>,
 }
 
 #[derive(Default)]
 struct Rung {
     /// Each with the time at which it leaves.
     records: VecDeque<(i64, Ticket, OwnedMessage)>,
+    /// The offset after the last that was read.
+    end: i64,
     weight: usize,
     is_paused: bool,
 }
@@ -159,10 +179,20 @@ impl<'a> Relay<'a> {
                 client.with(name, value)
             });
         let producer = client.config().create_with_context(Events::default())?;
-        Ok(Self { topic, wait_topic, consumer, producer, rungs: BTreeMap::new() })
+        let admin = plan.admin.config().create()?;
+        Ok(Self {
+            topic,
+            wait_topic,
+            consumer,
+            producer,
+            admin,
+            rungs: BTreeMap::new(),
+            unswept: None,
+        })
     }
 
     fn run(&mut self, ended: &CancellationToken) -> KafkaResult<()> {
+        let mut swept = Instant::now();
         while !ended.is_cancelled() {
             let next = self.rungs.values().filter_map(|rung| Some(rung.records.front()?.0)).min();
             let mut wait =
@@ -173,7 +203,12 @@ impl<'a> Relay<'a> {
                 }
             }
             self.move_on()?;
+            if swept.elapsed() > SWEEP {
+                self.sweep();
+                swept = Instant::now();
+            }
         }
+        self.sweep();
         Ok(())
     }
 
@@ -186,7 +221,7 @@ impl<'a> Relay<'a> {
         let record = match polled {
             Some(Ok(record)) => record,
             Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => return Err(error),
-            Some(Err(error)) if classify("", &error).kind() == ErrorKind::Fatal => {
+            Some(Err(error)) if is_fatal(&error) => {
                 return Err(error);
             }
             // librdkafka gets over the others.
@@ -199,6 +234,7 @@ impl<'a> Relay<'a> {
         let since = record.timestamp().to_millis().unwrap_or(0).min(now());
         let rung = self.rungs.entry(index).or_default();
         rung.weight += weight(&record);
+        rung.end = record.offset() + 1;
         rung.records.push_back((ticket.leaves(index, since), ticket, record));
         if rung.weight >= AHEAD && !std::mem::replace(&mut rung.is_paused, true) {
             self.consumer.pause(&at(self.wait_topic, index))?;
@@ -208,39 +244,83 @@ impl<'a> Relay<'a> {
 
     /// A record's offset is committed once its copy is confirmed.
     fn move_on(&mut self) -> KafkaResult<()> {
-        let (now, mut leaving, mut offsets) = (now(), Vec::new(), Vec::new());
-        for (index, rung) in &mut self.rungs {
-            let before = leaving.len();
+        let (now, mut leaving) = (now(), Vec::new());
+        for rung in self.rungs.values_mut() {
             while let Some((_, ticket, record)) =
                 rung.records.pop_front_if(|(leaves, ..)| *leaves <= now)
             {
                 rung.weight -= weight(&record);
                 leaving.push((ticket, record));
             }
-            let last = leaving[before..].last();
-            offsets.extend(last.map(|(_, last)| {
-                (self.wait_topic.to_owned(), *index, Offset::Offset(last.offset() + 1))
-            }));
+        }
+        if leaving.is_empty() {
+            return Ok(());
+        }
+        let (stuck, mut denial) = (self.pass_on(&leaving, now), None);
+        for (index, error) in stuck.into_iter().rev() {
+            let (ticket, record) = leaving[index].clone();
+            let rung = self.rungs.entry(record.partition()).or_default();
+            rung.weight += weight(&record);
+            rung.records.push_front((now + RETRY_MS, ticket, record));
+            denial = denial.or(is_fatal(&error).then_some(error));
+        }
+        for (index, rung) in &mut self.rungs {
             if rung.weight < AHEAD / 2 && std::mem::take(&mut rung.is_paused) {
                 self.consumer.resume(&at(self.wait_topic, *index))?;
             }
         }
-        let failed = self.send(&leaving, now);
+        let unfinished = |(index, rung): (&i32, &Rung)| {
+            let offset = rung.records.front().map_or(rung.end, |(.., record)| record.offset());
+            (self.wait_topic.to_owned(), *index, Offset::Offset(offset))
+        };
+        let offsets = self.rungs.iter().map(unfinished).collect();
+        self.consumer.commit(&offsets, CommitMode::Sync)?;
+        self.unswept = Some(offsets);
+        denial.map_or(Ok(()), Err)
+    }
+
+    /// Those that fail wait again, out of the others' way. Returns those that cannot even do that.
+    fn pass_on(&self, records: &[(Ticket, OwnedMessage)], now: i64) -> Vec<(usize, KafkaError)> {
+        let is_refusal = |error: &KafkaError| {
+            use Code::{
+                InvalidRecord, InvalidTimestamp, MessageBatchTooLarge, MessageSizeTooLarge,
+            };
+            matches!(
+                error.rdkafka_error_code(),
+                Some(InvalidRecord | InvalidTimestamp | MessageBatchTooLarge | MessageSizeTooLarge)
+            )
+        };
+        let mut failed = self.send(records, now);
+        // The broker refuses a whole batch for one record.
+        failed.retain(|(index, error)| {
+            !is_refusal(error) || !self.send(&records[*index..=*index], now).is_empty()
+        });
+        let (mut stuck, failed): (Vec<_>, Vec<_>) =
+            failed.into_iter().partition(|(_, error)| is_fatal(error));
         if let Some((_, error)) = failed.first() {
             let (count, topic) = (failed.len(), self.topic);
             tracing::warn!(
                 "{count} delayed messages for `{topic}` could not be sent, and wait again: {error}"
             );
-            let later = |(ticket, record): &(Ticket, OwnedMessage)| {
-                (Ticket { due: ticket.due.max(now + RETRY_MS), ..*ticket }, record.clone())
-            };
-            let again: Vec<_> = failed.iter().map(|(index, _)| later(&leaving[*index])).collect();
-            self.send(&again, now).pop().map_or(Ok(()), |(_, error)| Err(error))?;
         }
-        if offsets.is_empty() {
-            Ok(())
-        } else {
-            self.consumer.commit(&offsets.into_iter().collect(), CommitMode::Sync)
+        let later = |(index, error): &(usize, KafkaError)| {
+            let ((ticket, record), wait) =
+                (&records[*index], if is_refusal(error) { REFUSED_MS } else { RETRY_MS });
+            (Ticket { due: ticket.due.max(now + wait), ..*ticket }, record.clone())
+        };
+        let again = self.send(&Vec::from_iter(failed.iter().map(later)), now);
+        stuck.extend(again.into_iter().map(|(index, error)| (failed[index].0, error)));
+        stuck.sort_by_key(|(index, _)| *index);
+        stuck
+    }
+
+    /// Deletes the records that have moved on, if the user may. Kafka forgets the offsets of a group
+    /// that stays away, and they would then all come again.
+    fn sweep(&mut self) {
+        let Some(offsets) = self.unswept.take() else { return };
+        let mut deleting = pin!(self.admin.delete_records(&offsets, &AdminOptions::new()));
+        for _ in (0..100).take_while(|_| deleting.as_mut().now_or_never().is_none()) {
+            std::thread::sleep(Duration::from_millis(5));
         }
     }
 
@@ -278,6 +358,10 @@ impl<'a> Relay<'a> {
         let reports = std::mem::take(&mut *reports.lock());
         reports.into_iter().filter_map(|(index, error)| Some((index, error?))).collect()
     }
+}
+
+fn is_fatal(error: &KafkaError) -> bool {
+    classify("", error).kind() == ErrorKind::Fatal
 }
 
 fn headers(record: &OwnedMessage) -> impl Iterator<Item = Header<'_, &[u8]>> {

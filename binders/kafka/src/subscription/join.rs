@@ -50,8 +50,10 @@ pub(super) fn client(plan: &Plan, source: &Source) -> Client {
     let debug = client.get("debug").map_or("metadata".into(), |own| format!("{own},metadata"));
     let client = client.with("debug", debug);
     // A pattern must not feed the input its own dead letters, or records that are not yet due.
-    let own = format!("^__,^{HELPERS},^{}$", plan.dead_letter_topic(source)).replace('.', "[.]");
-    if is_pattern { client.or(&[("topic.blacklist", &own)]) } else { client }
+    let dead_letters = plan.dead_letter_topic(source).replace('.', "[.]");
+    let unwanted =
+        format!("{},{HELPERS},^{dead_letters}$", client.get("topic.blacklist").unwrap_or("^__"));
+    if is_pattern { client.with("topic.blacklist", unwanted) } else { client }
 }
 
 /// Subscribes, or else returns the partitions that are this instance's.

@@ -13,15 +13,15 @@ pub(crate) fn check_name(topic: &str) -> Result<(), BinderError> {
     ))
 }
 
-/// How the name of each wait topic and retry topic starts.
-pub(crate) const HELPERS: &str = "streambind.";
+/// Matches each wait topic and retry topic.
+pub(crate) const HELPERS: &str = "^streambind[.](delay|retry|retry-delay)[.]";
 pub(crate) const RETRIES: &str = "streambind.retry.";
 
 /// Where the delayed records for `topic` wait.
 pub(crate) fn wait_topic(topic: &str) -> String {
     match topic.strip_prefix(RETRIES) {
-        Some(rest) => format!("{HELPERS}retry-delay.{rest}"),
-        None => format!("{HELPERS}delay.{topic}"),
+        Some(rest) => format!("streambind.retry-delay.{rest}"),
+        None => format!("streambind.delay.{topic}"),
     }
 }
 

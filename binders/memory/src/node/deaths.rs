@@ -47,7 +47,7 @@ impl Node {
             );
         }
         if has_expired {
-            self.delete(queue);
+            self.delete_if(queue, || queue.is_unwanted());
         }
     }
 
@@ -59,7 +59,7 @@ impl Node {
         reason: Reason,
         way: &DeadLetters,
         limit: Limit,
-    ) -> Result<bool, Arc<Queue>> {
+    ) -> Result<(), Arc<Queue>> {
         let [exchange, key] = [RECEIVED_EXCHANGE, RECEIVED_ROUTING_KEY]
             .map(|name| message.headers.get_str(name).unwrap_or(origin));
         let mut letter = detached(message.clone());
@@ -75,7 +75,13 @@ impl Node {
             || deaths.iter().take_while(|death| death.get_str("reason") != Some("rejected"));
         let is_new =
             |next: &Queue| !unattended().any(|death| death.get_str("queue") == Some(&next.name));
-        self.place((&way.exchange, key), letter, limit, &Context::from_waker(Waker::noop()), is_new)
+        let cx = Context::from_waker(Waker::noop());
+        let is_routed = self.place((&way.exchange, key), letter.clone(), limit, &cx, is_new)?;
+        // It came before the queue had its dead-letter exchange, so its key is only a guess.
+        if !is_routed && way.key.is_none() && message.headers.get(RECEIVED_ROUTING_KEY).is_none() {
+            self.keep(&format!("{}.unrouted", queue.name), &[letter], limit, &cx)?;
+        }
+        Ok(())
     }
 
     /// Writes RabbitMQ's headers. Returns the deaths, of which the latest is first.

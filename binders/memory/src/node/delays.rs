@@ -24,6 +24,9 @@ const BATCH: usize = 2048;
 /// How long one waits again if its queue is full.
 const RETRY: Duration = Duration::from_secs(1);
 
+/// However many those are, they come at least this far apart, and leave time for the others.
+const SPACING: Duration = Duration::from_micros(200);
+
 #[derive(Clone)]
 pub(crate) struct Delayed {
     pub(crate) way: Arc<Way>,
@@ -54,6 +57,7 @@ struct Waiting {
     bytes: usize,
     /// No stored one is due before this.
     first_stored: Time,
+    last_retry: Time,
     publishers: Vec<Waker>,
 }
 
@@ -102,12 +106,11 @@ impl Node {
             }
             delayed.message = detached(delayed.message);
         }
-        self.hold(&mut waiting, delayed, wait);
+        self.hold(&mut waiting, delayed, after(self.agenda.now(), wait));
         true
     }
 
-    fn hold(&self, waiting: &mut Waiting, delayed: Delayed, wait: Duration) {
-        let due = after(self.agenda.now(), wait);
+    fn hold(&self, waiting: &mut Waiting, delayed: Delayed, due: Time) {
         if due < waiting.in_memory.keys().next().map_or(waiting.first_stored, |(first, _)| *first) {
             self.agenda.changed.notify_waiters();
         }
@@ -172,7 +175,10 @@ impl Node {
             placed => placed.is_ok(),
         };
         if !placed {
-            self.hold(&mut self.delays.waiting.lock(), delayed, RETRY);
+            let waiting = &mut *self.delays.waiting.lock();
+            waiting.last_retry =
+                after(self.agenda.now(), RETRY).max(after(waiting.last_retry, SPACING));
+            self.hold(waiting, delayed, waiting.last_retry);
         } else if is_recorded {
             self.record(&way.destination, &message.clone().into());
         }

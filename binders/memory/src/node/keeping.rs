@@ -67,7 +67,9 @@ impl Node {
             || keeping.bytes_since >= MAX_BYTES / 16
         {
             (keeping.swept, keeping.bytes_since) = (now, 0);
-            keeping.queues.retain(|_, queue| queue.strong_count() > 0);
+            keeping
+                .queues
+                .retain(|_, queue| queue.upgrade().is_some_and(|queue| queue.is_for_keeping()));
             let queues = keeping.queues.values().filter_map(Weak::upgrade).collect();
             drop(keeping);
             self.sweep(queues);

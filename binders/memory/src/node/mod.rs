@@ -111,11 +111,12 @@ impl Node {
         Queue::offer(&queues, &message.into(), terms, limit, cx).map(|_| !queues.is_empty())
     }
 
-    /// Does all that is due, so that a look at a queue finds it as it should be.
+    /// Does all that is due, so that a look at a queue finds it as it should be. With a store that
+    /// could be more than memory holds.
     pub(crate) fn catch_up(&self) {
         let now = self.agenda.now();
         self.tick();
-        while self.agenda.next() <= now {
+        while self.agenda.next() <= now && self.store.is_none() {
             self.tick();
         }
     }
@@ -154,6 +155,12 @@ impl Node {
                 Some(error) = async { Some(self.store.as_ref()?.failed().await) } => return error,
             }
         }
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        let _ = self.close();
     }
 }
 

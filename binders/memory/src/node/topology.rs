@@ -183,7 +183,7 @@ impl Node {
     }
 
     /// Nothing can find the queue while `holds` runs.
-    pub(super) fn delete_if(&self, queue: &Queue, holds: impl FnOnce() -> bool) {
+    pub(crate) fn delete_if(&self, queue: &Queue, holds: impl FnOnce() -> bool) {
         let mut topology = self.topology.write();
         if topology.queues.get(&queue.name).is_none_or(|known| known.id != queue.id) || !holds() {
             return;

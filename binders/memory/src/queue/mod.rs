@@ -125,7 +125,8 @@ impl Queue {
         }
         let stands_by = state.rules.is_single_active
             && state.consumers.first().is_some_and(|first| first.0 != consumer);
-        let wanted = if stands_by { 0 } else { credit.messages.min(state.len) };
+        let wanted =
+            if stands_by || state.is_clogged() { 0 } else { credit.messages.min(state.len) };
         let (mut taken, mut bytes, mut singles) = (0, 0, Singles::default());
         while taken < wanted
             && bytes < credit.bytes

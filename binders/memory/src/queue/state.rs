@@ -12,8 +12,9 @@ use crate::{
     store::Log,
 };
 
-/// The most messages that expire in one go.
-const MAX_EXPIRING: usize = 4096;
+/// The weight of the messages that expire in one go, and of those that may wait as dead letters
+/// before the queue stands still.
+const MAX_DYING: usize = 4 << 20;
 
 /// With a TTL of 0, a consumer that waits has this long to take the message.
 const GRACE: Duration = Duration::from_millis(100);
@@ -36,6 +37,7 @@ pub(super) struct State {
     pub(super) unacked: usize,
     /// On their way to the dead-letter exchange.
     pub(super) dying: VecDeque<Death>,
+    pub(super) dying_weight: usize,
     /// While those find no room: when to try again.
     pub(super) blocked_until: Option<Time>,
     /// Some message may expire, or there may be something else to do in time.
@@ -65,6 +67,7 @@ impl State {
             bodies: 0,
             unacked: 0,
             dying: VecDeque::new(),
+            dying_weight: 0,
             blocked_until: None,
             is_timed: false,
             alarm: NEVER,
@@ -76,6 +79,18 @@ impl State {
             takers: Vec::new(),
             givers: Vec::new(),
         }
+    }
+
+    /// So many dead letters find no room that it must neither take nor deliver more.
+    #[inline]
+    pub(super) fn is_clogged(&self) -> bool {
+        self.blocked_until.is_some() && self.dying_weight >= MAX_DYING
+    }
+
+    /// It has no consumer, and is to go for that.
+    pub(super) fn is_unwanted(&self, now: Time) -> bool {
+        let goes_with_consumer = !self.declared.is_durable && !self.declared.is_exclusive;
+        self.end_of_life() <= now || (goes_with_consumer && self.consumers.is_empty())
     }
 
     /// After a change of the rules or of the levels.
@@ -90,33 +105,36 @@ impl State {
         }
     }
 
-    /// How many of the first of `messages` fit. Against `limit`, one fits while the queue is below
-    /// it, so that a large one is never starved.
+    /// How many of the first of `messages` fit. `limit` is for a queue in memory that has none of
+    /// its own. An empty queue takes one of any size, so that a large one is never starved.
     #[inline]
     pub(super) fn room_for(&self, queue: &Queue, messages: &Envelopes, limit: Limit) -> usize {
         let Rules { max_length, max_bytes, rejects, .. } = self.rules;
-        let mut room = messages.len();
-        if self.blocked_until.is_some() && self.unacked >= limit.messages {
-            return 0;
-        }
-        match max_length {
-            Some(most) if rejects => room = room.min(most.saturating_sub(self.len)),
-            None if queue.store.is_none() => {
-                room = room.min(limit.messages.saturating_sub(self.len))
+        let fitting = |most: usize, fits: &mut dyn FnMut(&Envelope) -> bool| {
+            messages.iter().take(most.saturating_sub(self.len)).take_while(|one| fits(one)).count()
+        };
+        match max_length.or(max_bytes) {
+            _ if self.is_clogged() => 0,
+            Some(_) if rejects => {
+                let mut bodies = self.bodies;
+                fitting(max_length.unwrap_or(usize::MAX), &mut |message| {
+                    let is_first = bodies == 0;
+                    bodies += body_size(message);
+                    is_first || max_bytes.is_none_or(|most| bodies <= most)
+                })
             }
-            _ => {}
+            None if queue.store.is_none() && self.size + messages.size() > limit.bytes => {
+                let mut size = self.size;
+                fitting(limit.messages, &mut |message| {
+                    size += message.size();
+                    size - message.size() < limit.bytes
+                })
+            }
+            None if queue.store.is_none() => {
+                messages.len().min(limit.messages.saturating_sub(self.len))
+            }
+            _ => messages.len(),
         }
-        let (mut size, mut bodies) = (self.size, self.bodies);
-        let fits = |message: &&Envelope| {
-            let had_room = size < limit.bytes;
-            (size, bodies) = (size + message.size(), bodies + body_size(message));
-            max_bytes.map_or(had_room, |most| bodies <= most)
-        };
-        let may_not_fit = match max_bytes {
-            Some(_) => rejects,
-            None => queue.store.is_none() && self.size + messages.size() > limit.bytes,
-        };
-        if may_not_fit { messages[..room].iter().take_while(fits).count() } else { room }
     }
 
     #[inline]
@@ -179,15 +197,17 @@ impl State {
     /// As on RabbitMQ, a message expires only once it is first. Returns whether it got through all.
     #[inline]
     pub(super) fn expire(&mut self, queue: &Queue) -> bool {
-        let (mut now, mut room) = (None, MAX_EXPIRING);
+        let (mut now, mut room) = (None, MAX_DYING);
         while self.is_timed
             && let expires = self.first_expiry()
             && expires != NEVER
             && expires <= *now.get_or_insert_with(|| queue.agenda.now())
         {
-            let may_go_on = room > 0 && self.dying.len() < MAX_EXPIRING;
-            let Some((run, _)) = may_go_on.then(|| self.pop(room)).flatten() else { return false };
-            room -= run.len();
+            let may_go_on = room > 0 && self.dying_weight < MAX_DYING;
+            let Some((run, _)) = may_go_on.then(|| self.pop(usize::MAX)).flatten() else {
+                return false;
+            };
+            room = room.saturating_sub(run.weight());
             self.condemn(queue, run, Reason::Expired);
         }
         true
@@ -203,6 +223,7 @@ impl State {
             return queue.forget(&run);
         }
         self.unacked += run.len();
+        self.dying_weight += run.weight();
         self.dying.push_back(Death { run, reason });
         self.is_timed = true;
     }
@@ -218,7 +239,7 @@ impl State {
 
     /// When it is deleted for having no consumer.
     pub(super) fn end_of_life(&self) -> Time {
-        let expires = self.rules.expires.filter(|_| self.consumers.is_empty());
+        let expires = self.rules.expires.filter(|_| self.consumers.is_empty() && self.unacked == 0);
         expires.map_or(NEVER, |expires| after(self.last_used, expires))
     }
 

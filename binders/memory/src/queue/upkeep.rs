@@ -141,11 +141,13 @@ impl Queue {
         let mut state = self.state.lock();
         let was_there = state.consumers.extract_if(.., |(other, _)| *other == consumer).count() > 0;
         state.last_used = self.agenda.now();
-        let goes = state.consumers.is_empty()
-            && !state.declared.is_durable
-            && !state.declared.is_exclusive;
+        let goes = state.is_unwanted(state.last_used);
         self.unlock(state, |state| &mut state.takers);
         goes && was_there
+    }
+
+    pub(crate) fn is_unwanted(&self) -> bool {
+        self.state.lock().is_unwanted(self.agenda.now())
     }
 
     /// For an alarm that has rung. [`buried`](Self::buried) must follow.
@@ -171,7 +173,9 @@ impl Queue {
         let until = (!left.is_empty()).then(|| after(self.agenda.now(), RETRY));
         let was_blocked = std::mem::replace(&mut state.blocked_until, until).is_some();
         left.append(&mut state.dying);
+        state.dying_weight = left.iter().map(|death| death.run.weight()).sum();
         state.dying = left;
+        state.takers.drain(..).for_each(Waker::wake);
         self.agenda.reschedule(self, std::mem::replace(&mut state.alarm, NEVER), NEVER);
         self.unlock(state, |state| &mut state.givers);
         until.is_some() && !was_blocked
@@ -200,6 +204,12 @@ impl Queue {
                 "keeps no handled messages; set `memory.bindings.<name>.consumer.retention`",
             );
         };
+        let Rules { ttl, max_length, max_bytes, rejects, .. } = state.rules;
+        if ttl.is_some() || (max_length.or(max_bytes).is_some() && !rejects) {
+            return refused(
+                "has a `ttl` or drops its oldest messages, and would do so to those that came again",
+            );
+        }
         if !state.consumers.is_empty() || state.unacked > 0 {
             return refused("is in use; stop the group's other instances first");
         }

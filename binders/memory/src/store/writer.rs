@@ -106,8 +106,13 @@ impl Writer<'_> {
 
     fn is_roomy(&self) -> io::Result<bool> {
         let (length, bytes) = (self.file_length()?, self.tables.bytes);
-        let has_changed = length > self.compacted.0 + SLACK || bytes < self.compacted.1 / 2;
-        Ok(has_changed && length > 4 * bytes + SLACK && bytes < MAX_MOVED)
+        let has_changed = length > self.compacted.0 + SLACK || bytes < self.compacted.1 / 3 * 2;
+        // On a full disk nothing goes on until the space is back.
+        let is_worth_it = match self.shared.is_short.load(Ordering::SeqCst) {
+            true => length > bytes + bytes / 2 + SLACK,
+            false => length > 4 * bytes + SLACK && bytes < MAX_MOVED,
+        };
+        Ok(has_changed && is_worth_it)
     }
 
     fn compact(&mut self) -> Result<(), Failure> {

@@ -1,6 +1,6 @@
 //! Which profiles are active, and so which documents apply.
 
-use super::{loader::Loader, profiles};
+use super::{loader::Loader, profiles, slips};
 use crate::config::{
     Fault,
     entry::{Entry, Layer},
@@ -92,6 +92,7 @@ impl Loader<'_> {
                     findings.push((is_fault, entry.fault(why)));
                 }
             }
+            findings.extend(slips::find(&document.layer));
             if document.file.is_some() {
                 let why = "has no effect in a file, as in Spring; use `spring.config.import`";
                 findings.extend(set(OF_ENVIRONMENT).map(|entry| (false, entry.fault(why))));

@@ -240,7 +240,7 @@ impl Loader<'_> {
             );
             return Vec::new();
         }
-        let beside = file.map_or(self.base, |file| &file.folder);
+        let (base, beside) = (self.base, file.map_or(self.base, |file| &file.folder));
         let mut location = |text: &str| {
             let optional = text.strip_prefix("optional:").map(str::trim_start);
             let (is_optional, text) = (optional.is_some(), optional.unwrap_or(text));
@@ -261,6 +261,9 @@ impl Loader<'_> {
                 }
                 (Err(Unusable::Malformed(why)), _) => (!is_optional, why),
                 (Ok(location), _) => match location.absence().filter(|_| !is_optional) {
+                    Some(why) if self.sources.is_rehearsal && location.is_absolute() => {
+                        (false, format!("{why} here, so its settings are left out"))
+                    }
                     Some(why) => {
                         (true, format!("{why}; if that is no fault, put `optional:` before it"))
                     }
@@ -270,7 +273,14 @@ impl Loader<'_> {
             self.report(is_fault, entry.fault(message));
             None
         };
-        let texts = |group| str::split(group, ';').map(str::trim).filter(|text| !text.is_empty());
+        let texts = |group| {
+            // A service has a syntax of its own.
+            let first = str::trim(group).trim_start_matches("optional:").trim_start();
+            let is_remote = matches!(Location::parse(first, base, base), Err(Unusable::Remote(_)));
+            str::splitn(group, if is_remote { 1 } else { usize::MAX }, ';')
+                .map(str::trim)
+                .filter(|text| !text.is_empty())
+        };
         text.split(',').map(|group| texts(group).filter_map(&mut location).collect()).collect()
     }
 
@@ -290,8 +300,12 @@ impl Loader<'_> {
     }
 
     fn resolve(&mut self, entry: &Entry) -> Option<Resolved> {
-        let lookup =
-            |name: &str| self.environment.variable(name).or_else(|| Some(&self.get(name)?.text));
+        let lookup = |name: &str| {
+            let mut active = self.documents.values().rev().filter(|document| document.is_active);
+            let entry = self.environment.get(&key::canonical(name));
+            let entry = entry.or_else(|| active.find_map(|document| document.layer.referred(name)));
+            self.environment.variable(name).or(entry.map(|entry| &*entry.text))
+        };
         let resolved = placeholder::resolve(&entry.text, &lookup);
         resolved.map_err(|why| self.faults.push(entry.fault(why))).ok()
     }

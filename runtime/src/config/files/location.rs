@@ -13,6 +13,8 @@ pub(super) struct Location {
     pattern: PathBuf,
     /// `None` for a folder to look in.
     format: Option<Format>,
+    /// A profile's file may be in another format.
+    is_given: bool,
 }
 
 /// Why a text is no [`Location`].
@@ -26,7 +28,7 @@ impl Location {
     /// What the program names: a folder to look in, or a file that is YAML unless it says otherwise.
     pub(super) fn given(path: PathBuf) -> Self {
         let format = (!path.is_dir()).then(|| Format::of_file(&path).unwrap_or(Format::Yaml));
-        Self { pattern: path, format }
+        Self { pattern: path, format, is_given: true }
     }
 
     /// A path with `file:` or `configtree:` starts at `base`, and any other at `beside`.
@@ -49,11 +51,25 @@ impl Location {
         };
         let path = path.trim_start_matches("./");
         if format.is_none() && !(path.is_empty() || path.ends_with(std::path::is_separator)) {
+            // It may be the rest of a URL whose password has a comma.
+            let path = path.rsplit('@').next().unwrap_or_default();
             return Err(Unusable::Malformed(format!(
                 "`{path}` is neither YAML nor `.properties`; end a folder with `/`, or add the format as in `{path}[.yaml]`"
             )));
         }
-        Ok(Self { pattern: folder.join(path), format })
+        let mut pattern = folder.join(path);
+        // Java's class path starts above `config/`.
+        if let Some(root) =
+            folder.parent().filter(|_| scheme == "classpath" && folder.ends_with("config"))
+            && (exists(&root.join(path)) || !exists(&pattern))
+        {
+            pattern = root.join(path);
+        }
+        Ok(Self { pattern, format, is_given: false })
+    }
+
+    pub(super) fn is_absolute(&self) -> bool {
+        self.pattern.has_root()
     }
 
     /// What to say if there is nothing at this place.
@@ -75,6 +91,18 @@ impl Location {
         let (paths, mut resources) = (self.paths(), Vec::new());
         match self.format {
             Some(Format::Tree) if profile.is_some() => {}
+            Some(_)
+                if self.is_given
+                    && profile.is_some()
+                    && Format::of_file(&self.pattern).is_some() =>
+            {
+                let path = variant(&self.pattern, &suffix);
+                resources.extend(
+                    Format::EXTENSIONS.map(|(extension, format)| {
+                        resource(path.with_extension(extension), format)
+                    }),
+                );
+            }
             Some(format) => {
                 resources.extend(paths.iter().map(|path| resource(variant(path, &suffix), format)));
             }

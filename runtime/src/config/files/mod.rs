@@ -6,6 +6,7 @@ mod loader;
 mod location;
 mod profiles;
 mod resource;
+mod slips;
 mod yaml;
 
 use std::path::PathBuf;

@@ -126,6 +126,11 @@ impl Flattener<'_> {
             return Err(self.fault(line, &format!("keys nest more than {MAX_DEPTH} deep")));
         }
         match &node.data {
+            YamlData::Tagged(tag, _) | YamlData::Representation(.., Some(tag))
+                if !tag.is_yaml_core_schema() =>
+            {
+                Err(self.fault(line, "quote a value that starts with `!`"))
+            }
             YamlData::Tagged(_, inner) => self.walk(inner, key, line, depth + 1),
             YamlData::Mapping(map) if !map.is_empty() => {
                 let (merged, own): (Vec<_>, Vec<_>) =

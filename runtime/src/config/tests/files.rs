@@ -193,3 +193,37 @@ fn what_cannot_be_followed_is_refused() {
         assert_has(&alone(yaml).unwrap_err(), &[cause]);
     }
 }
+
+#[test]
+fn a_slip_that_would_change_what_is_read_is_named() {
+    for (yaml, part) in [
+        ("spring.config.activate.on-profile: !prod", "quote a value that starts with `!`"),
+        (
+            "spring.config.activate.profile: prod",
+            "did you mean `spring.config.activate.on-profile`",
+        ),
+        (
+            "streambind.bindings: { a1-1-out-0.destination: x, a11-out-0.destination: y }",
+            "same binding as `a1-1-out-0`",
+        ),
+    ] {
+        assert_has(&alone(&format!("is: !!str a\n---\n{yaml}")).unwrap_err(), &[part]);
+    }
+    assert_has(
+        &alone("{ is: a, spring.profile.active: b }").unwrap().1,
+        &["`spring.profiles.active`"],
+    );
+    assert_has(
+        &alone("{ is: a, spring.config.import: 'optional:consul:/a;/b' }").unwrap().1,
+        &["`consul:`"],
+    );
+}
+
+#[test]
+fn the_class_path_starts_above_the_folder_config() {
+    let files = [
+        ("config/application.yml", "{ is: a, spring.config.import: 'classpath:b.yml' }"),
+        ("b.yml", "is: b"),
+    ];
+    assert_eq!(order(&files, Setup::default()).unwrap().0, "a b");
+}

@@ -127,7 +127,7 @@ fn under_springs_prefixes_an_unknown_key_is_a_warning() {
 
 #[test]
 fn a_spring_key_that_would_change_delivery_is_never_ignored() {
-    for setting in ["poller.time-unit: seconds", "dynamic-destinations: a"] {
+    for setting in ["dynamic-destinations: a", "dynamicDestinations: [a, b]"] {
         assert_has(&faults(&format!("spring.cloud.stream.{setting}")), &["is not supported"]);
     }
     assert_eq!(
