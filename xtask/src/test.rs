@@ -1,10 +1,20 @@
 //! Every test, with the servers that they need.
 
+use std::process::Command;
+
 use anyhow::{Result, ensure};
 use servers::{Kafka, KafkaNode, Rabbit, RabbitNode, shell, spring};
 
-/// What cargo builds, the same each time so that it builds once.
-const EVERYTHING: [&str; 3] = ["test", "--locked", "--workspace"];
+/// The packages that plain `cargo test` leaves out. Each run names all, so that cargo builds them once.
+const OTHERS: [&str; 5] = ["binder-common", "kafka", "rabbit", "servers", "tests"];
+
+fn test_others() -> Command {
+    let mut cargo = shell::cargo();
+    cargo
+        .args(["test", "--locked"])
+        .args(OTHERS.map(|name| format!("--package=streambind-{name}")));
+    cargo
+}
 
 /// `group` is a broker, or empty for all tests. `filters` go to that broker's tests.
 pub(crate) fn run(group: &str, filters: &[&str]) -> Result<()> {
@@ -14,16 +24,11 @@ pub(crate) fn run(group: &str, filters: &[&str]) -> Result<()> {
     );
     spring::build()?;
     if group.is_empty() {
-        shell::run(shell::cargo().args(EVERYTHING))?;
+        shell::run(shell::cargo().args(["test", "--locked"]))?;
+        shell::run(test_others().args(["--lib"]))?;
     }
     let test = |broker, variable, place: String| {
-        shell::run(
-            shell::cargo()
-                .args(EVERYTHING)
-                .args(["--test", broker, "--"])
-                .args(filters)
-                .env(variable, place),
-        )
+        shell::run(test_others().args(["--test", broker, "--"]).args(filters).env(variable, place))
     };
     // One broker at a time: a small machine has room for no more.
     if group != "kafka" {

@@ -20,10 +20,11 @@ pub(crate) struct Mark {
     pub(crate) first: u64,
     pub(crate) priority: u8,
     pub(crate) redeliveries: u32,
-    /// When they came; 0 if nothing needed the clock.
-    pub(crate) time: Time,
     pub(crate) expires: Time,
 }
+
+// Anything larger is moved by a call to `memcpy`, which shows in the rate of single sends.
+const _: () = assert!(size_of::<Run>() <= 128);
 
 impl Run {
     #[inline]

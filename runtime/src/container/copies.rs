@@ -45,11 +45,16 @@ pub(super) fn retry(original: &Envelope, attempts: u32, parts: &Parts) -> Envelo
 /// How many attempts a message had before it waited on the broker.
 #[inline]
 pub(super) fn earlier_attempts(message: &Envelope, parts: &Parts) -> u32 {
-    let read = || {
+    #[inline(never)]
+    fn read(message: &Envelope, parts: &Parts) -> Option<u32> {
         let (count, of) = message.headers.get_str(ATTEMPTS)?.split_once(' ')?;
         count.parse::<u32>().ok().filter(|_| of == reader(&parts.source))
-    };
-    if parts.plan.delays_retries { read().unwrap_or(0).min(parts.plan.max_attempts - 1) } else { 0 }
+    }
+    if parts.plan.delays_retries {
+        read(message, parts).unwrap_or(0).min(parts.plan.max_attempts - 1)
+    } else {
+        0
+    }
 }
 
 fn reader(

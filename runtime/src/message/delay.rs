@@ -42,7 +42,8 @@ impl Envelope {
 
     #[inline]
     pub(crate) fn delay_header(&self) -> Option<&HeaderValue> {
-        self.headers.get(DELAY).or_else(|| self.headers.get(SPRINGS))
+        let headers = Some(&self.headers).filter(|headers| !headers.is_bare())?;
+        headers.get(DELAY).or_else(|| headers.get(SPRINGS))
     }
 
     /// A copy that asks for no delay, for a binder that has seen to it.

@@ -66,6 +66,12 @@ impl Headers {
         self.common_type().map(|value| (CONTENT_TYPE, value)).into_iter().chain(self.others())
     }
 
+    /// Whether it is sure to have none but `contentType`. Most have not, and this takes no search.
+    #[inline]
+    pub fn is_bare(&self) -> bool {
+        self.others.is_none()
+    }
+
     /// Sets a header, replacing one of that name.
     pub fn insert(&mut self, name: impl AsRef<str>, value: impl Into<HeaderValue>) {
         self.remove(name.as_ref());

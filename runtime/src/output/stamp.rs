@@ -141,6 +141,7 @@ impl Stamp {
     }
 
     /// A message's own delay comes before the binding's.
+    #[inline(never)]
     fn see_to_delay(&self, envelope: &mut Envelope, is_raw: bool) -> Result<(), Unfit> {
         if let Some(delay) = self.delay.as_ref().filter(|_| envelope.delay_header().is_none()) {
             let millis = delay.evaluate_output(envelope, is_raw).map_err(Unfit::encoding)?;

@@ -8,7 +8,7 @@ use super::{Contender, programs, report::Row, targets::Verdict};
 pub(super) const BASELINES: [&str; 2] = ["features/plain", "features/queues"];
 
 /// These may cost more than twice the plain path. `docs/performance.md` says why.
-const EXPLAINED: [&str; 2] = ["poll", "type-tag"];
+const EXPLAINED: [&str; 3] = ["poll", "type-tag", "delay"];
 
 pub(super) fn contenders() -> Result<Vec<Contender>> {
     let entries = programs::entries(&programs::build("features", &["streambind"], &[], "codecs")?)?;

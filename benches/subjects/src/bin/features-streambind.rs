@@ -28,6 +28,12 @@ const ROWS: &[(&str, [&str; 3], &str)] = &[
     ("protobuf", ["protos", "reprice", "unwrap"], "default.content-type: application/x-protobuf"),
     ("middleware", PLAIN, ""),
     ("breaker", PLAIN, "default.consumer.circuit-breaker.enabled: true"),
+    ("routing-key", PLAIN, "memory.bindings: { middle-out.producer.routing-key-expression: payload.quantity, last-in-0.consumer.binding-routing-key: '*' }"),
+    ("ttl", PLAIN, "memory.default.consumer: { ttl: 60000, auto-bind-dlq: true }"),
+    ("retention", PLAIN, "memory.default.consumer.retention: 1h"),
+    ("visibility", PLAIN, "default.consumer.visibility-timeout: 1m"),
+    ("delay", PLAIN, "bindings.middle-out.producer.delay-expression: 1"),
+    ("delayed-retry", ["orders", "reluctant", "count"], "default.consumer: { retry-mode: delayed, back-off-initial-interval: 1 }"),
 ];
 
 const PLAIN: [&str; 3] = ["orders", "price", "count"];
@@ -66,6 +72,13 @@ async fn price(order: Order) -> Order {
 #[function]
 async fn pass(order: Order) -> Order {
     order
+}
+
+/// Fails a tenth at first.
+#[function]
+async fn reluctant(order: Message<Order>) -> Result<Order, &'static str> {
+    let fails = order.attempt() == 1 && order.payload().id.is_multiple_of(10);
+    if fails { Err("not yet") } else { Ok(order.into_payload().priced()) }
 }
 
 #[consumer]

@@ -83,12 +83,11 @@ impl Node {
         self.topology.read().queues.values().cloned().collect()
     }
 
-    /// The queues that take all that is sent with `key`, unless they must look at each message.
-    pub(crate) fn plain_route(&self, exchange: &str, key: &str) -> Option<Vec<Arc<Queue>>> {
+    /// The queues that take all that is sent with `key`, unless headers have a say.
+    pub(crate) fn route_by_key(&self, exchange: &str, key: &str) -> Option<Vec<Arc<Queue>>> {
         let (queues, reads_headers) =
             self.topology.read().route(exchange, [key].into_iter(), &Headers::default());
-        (!reads_headers && !queues.iter().any(|queue| queue.has_dead_letter_exchange()))
-            .then_some(queues)
+        (!reads_headers).then_some(queues)
     }
 
     pub(crate) fn declare(

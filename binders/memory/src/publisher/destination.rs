@@ -5,14 +5,17 @@ use std::{sync::Arc, task::Context, time::Duration};
 use streambind_exchanges::{
     ExchangeType,
     declaration::{Declaration, Exchange},
-    headers::{DELAY, EXPIRATION, PRIORITY, RECEIVED_EXCHANGE, RECEIVED_ROUTING_KEY},
+    headers::{DELAY, EXPIRATION, PRIORITY, RECEIVED_ROUTING_KEY},
     settings::Producer,
 };
 use streambind_runtime::binder::{BinderError, Confirm, Envelope, Envelopes, Routing};
 
-use super::{Full, one_by_one};
+use super::{
+    Full, one_by_one,
+    routes::{Routes, stamped},
+};
 use crate::{
-    node::{Delayed, Firmness, Way, terms},
+    node::{Delayed, Firmness, Node, Way, terms},
     queue::{Limit, Queue, Terms},
     session::Session,
     settings::HEADROOM,
@@ -31,8 +34,9 @@ pub(super) struct Destination {
     is_plain: bool,
     /// The topology's version and the partition that `queues` was chosen for.
     chosen_for: Option<(u64, Option<u32>)>,
-    /// `None` if messages must be taken one by one.
+    /// `None` if messages cannot go as they are.
     queues: Option<Vec<Arc<Queue>>>,
+    routes: Routes,
 }
 
 impl Destination {
@@ -67,6 +71,7 @@ impl Destination {
             max_size: session.plan.settings.max_message_size.0,
             chosen_for: None,
             queues: None,
+            routes: Routes::default(),
         })
     }
 
@@ -78,25 +83,18 @@ impl Destination {
         messages: &Envelopes,
     ) -> Result<Confirm, Full> {
         let (node, partition) = (&session.node, messages[0].partition);
+        let all_fit = messages.size() <= self.max_size;
         let is_plain = |message: &&Envelope| {
-            let is_special = |name| {
-                matches!(
-                    name,
-                    DELAY | "amqp_delay" | EXPIRATION | PRIORITY | "CC" | "BCC" | TEST_INPUT
-                )
-            };
             message.partition == partition
-                && message.size() <= self.max_size
-                && !message.headers.iter().any(|(name, _)| is_special(name))
+                && (all_fit || message.size() <= self.max_size)
+                && (message.headers.is_bare() || !has_orders(message))
         };
         let plain = if self.is_plain { messages.iter().take_while(is_plain).count() } else { 0 };
         if plain > 0 && self.chosen_for != Some((node.version(), partition)) {
-            self.chosen_for = Some((node.version(), partition));
-            let address = self.producer.address(&self.way.destination, &messages[0]).ok();
-            self.queues = address.and_then(|(key, _)| node.plain_route(&self.way.exchange, &key));
+            self.choose_queues(node, &messages[0]);
         }
         let Some(queues) = self.queues.as_ref().filter(|_| plain > 0) else {
-            return self.deliver_singly(session, cx, messages);
+            return self.deliver_stamped(session, cx, messages);
         };
         let count = match plain == messages.len() {
             true => Queue::offer(queues, messages, Terms::default(), self.limit, cx)?,
@@ -110,7 +108,80 @@ impl Destination {
         Ok(Confirm { count, result: Ok(routing(!queues.is_empty() || node.is_recording)) })
     }
 
+    /// A queue with a dead-letter exchange needs each message to say where it came from.
+    #[cold]
+    fn choose_queues(&mut self, node: &Node, message: &Envelope) {
+        self.chosen_for = Some((node.version(), message.partition));
+        let address = self.producer.address(&self.way.destination, message).ok();
+        let queues = address.and_then(|(key, _)| node.route_by_key(&self.way.exchange, &key));
+        self.queues =
+            queues.filter(|queues| !queues.iter().any(|queue| queue.has_dead_letter_exchange()));
+    }
+
     #[inline(never)]
+    fn deliver_stamped(
+        &mut self,
+        session: &Session,
+        cx: &Context<'_>,
+        messages: &Envelopes,
+    ) -> Result<Confirm, Full> {
+        let confirm = self.deliver_by_key(&session.node, cx, messages).transpose();
+        let confirm = confirm.unwrap_or_else(|| self.deliver_singly(session, cx, messages));
+        if session.node.agenda.next() == 0 {
+            session.node.tick();
+        }
+        confirm
+    }
+
+    /// Takes those first messages whose key alone decides their way, if there are any. Consecutive
+    /// ones with the same key go together.
+    fn deliver_by_key(
+        &mut self,
+        node: &Node,
+        cx: &Context<'_>,
+        messages: &Envelopes,
+    ) -> Result<Option<Confirm>, Full> {
+        let Self { producer, way, limit, max_size, routes, .. } = self;
+        let key_of = |message: &Envelope| {
+            let is_usual =
+                message.size() <= *max_size && (message.headers.is_bare() || !has_orders(message));
+            let (key, delay) =
+                is_usual.then(|| producer.address(&way.destination, message).ok())??;
+            delay.is_none().then_some(key)
+        };
+        let (mut keys, mut done) = (messages.iter().map_while(key_of).peekable(), 0);
+        while let Some(key) = keys.next() {
+            let alike = 1 + std::iter::from_fn(|| keys.next_if_eq(&key)).count();
+            let Some(route) = routes.get(node, &way.exchange, key) else { break };
+            let is_routed = !route.queues.is_empty() || node.is_recording;
+            if !is_routed {
+                return Ok(Some(if done > 0 {
+                    routed(done)
+                } else {
+                    Confirm { count: alike, result: Ok(Routing::Unrouted) }
+                }));
+            }
+            let run = match &messages[done..done + alike] {
+                [one] => route.stamp(one).into(),
+                several => {
+                    Vec::from_iter(several.iter().map(|message| route.stamp(message))).into()
+                }
+            };
+            let count = match Queue::offer(&route.queues, &run, Terms::default(), *limit, cx) {
+                Err(full) if done == 0 => return Err(full.into()),
+                offered => offered.unwrap_or(0),
+            };
+            if node.is_recording && count > 0 {
+                node.record(&way.destination, &run.slice(0..count));
+            }
+            done += count;
+            if count < alike {
+                break;
+            }
+        }
+        Ok((done > 0).then(|| routed(done)))
+    }
+
     fn deliver_singly(
         &self,
         session: &Session,
@@ -118,7 +189,7 @@ impl Destination {
         messages: &Envelopes,
     ) -> Result<Confirm, Full> {
         let node = &session.node;
-        let confirm = one_by_one(messages, |index| {
+        one_by_one(messages, |index| {
             let (delayed, wait) = match self.address(session, &messages[index]) {
                 Ok(addressed) => addressed,
                 Err(why) => return Ok(Err(why)),
@@ -132,11 +203,7 @@ impl Destination {
             let is_routed = node.place((&way.exchange, &key), message, self.limit, cx, |_| true)?;
             recorded.into_iter().for_each(|message| node.record(&way.destination, &message.into()));
             Ok(Ok(routing(is_routed || node.is_recording)))
-        });
-        if node.agenda.next() == 0 {
-            node.tick();
-        }
-        confirm
+        })
     }
 
     /// The message as its consumers get it, with its address and its delay. An error refuses it.
@@ -160,18 +227,7 @@ impl Destination {
             }
         };
         let mut copy = message.clone();
-        let is_spent = |name| {
-            matches!(
-                name,
-                DELAY | "amqp_delay" | RECEIVED_EXCHANGE | RECEIVED_ROUTING_KEY | TEST_INPUT
-            )
-        };
-        let origin = [
-            (RECEIVED_EXCHANGE, way.exchange.as_str().into()),
-            (RECEIVED_ROUTING_KEY, key.as_str().into()),
-        ];
-        let own = message.headers.iter().filter(|(name, _)| !is_spent(*name));
-        copy.headers = own.map(|(name, value)| (name, value.clone())).chain(origin).collect();
+        copy.headers = stamped(&message.headers, &way.exchange, &key);
         Ok((Delayed { way, key, message: copy }, wait))
     }
 
@@ -196,6 +252,19 @@ impl Destination {
             key,
         ))
     }
+}
+
+/// Whether it has a header that the broker acts on.
+#[inline(never)]
+fn has_orders(message: &Envelope) -> bool {
+    let is_order = |name| {
+        matches!(name, DELAY | "amqp_delay" | EXPIRATION | PRIORITY | "CC" | "BCC" | TEST_INPUT)
+    };
+    message.headers.iter().any(|(name, _)| is_order(name))
+}
+
+fn routed(count: usize) -> Confirm {
+    Confirm { count, result: Ok(Routing::Routed) }
 }
 
 fn routing(is_routed: bool) -> Routing {

@@ -2,6 +2,7 @@
 
 mod copies;
 mod destination;
+mod routes;
 
 use std::{
     collections::VecDeque,

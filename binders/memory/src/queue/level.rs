@@ -7,7 +7,7 @@ use std::{collections::VecDeque, sync::Arc};
 use rangemap::RangeSet;
 
 use crate::{
-    agenda::Time,
+    agenda::{NEVER, Time},
     run::Run,
     store::{Change, Log, LogId, Store, Ticket},
 };
@@ -27,7 +27,7 @@ pub(super) struct Level {
     head: VecDeque<Run>,
     disk: Option<Disk>,
     /// With retention and no disk: the latest to have come, whether or not they still wait.
-    history: VecDeque<Run>,
+    history: VecDeque<(Time, Run)>,
     history_weight: usize,
 }
 
@@ -61,18 +61,21 @@ impl Level {
         Self { end, seen, disk: Some(disk), ..Self::in_memory(id.1) }
     }
 
-    /// `run` has the next numbers.
-    #[inline]
-    pub(super) fn push(&mut self, run: Run, is_retained: bool) {
+    /// `run` has the next numbers. It has a `time` if it is to be retained.
+    #[inline(always)]
+    pub(super) fn push(&mut self, run: Run, time: Option<Time>) {
         self.end = run.numbers().end;
-        if let Some(disk) = &mut self.disk {
-            return self.head.extend(disk.push(run));
+        match (&mut self.disk, time) {
+            (None, None) => self.head.push_back(run),
+            (Some(disk), _) => self.head.extend(disk.push(run, time.unwrap_or(0))),
+            (None, Some(time)) => self.push_with_history(run, time),
         }
-        if is_retained {
-            self.history_weight += run.weight();
-            self.history.push_back(run.clone());
-            self.forget_before(0);
-        }
+    }
+
+    fn push_with_history(&mut self, run: Run, time: Time) {
+        self.history_weight += run.weight();
+        self.history.push_back((time, run.clone()));
+        self.forget_before(0);
         self.head.push_back(run);
     }
 
@@ -83,7 +86,15 @@ impl Level {
     }
 
     #[inline]
-    pub(super) fn front(&mut self) -> Option<&Run> {
+    pub(super) fn front(&mut self) -> Option<&mut Run> {
+        if self.head.is_empty() && self.disk.is_some() {
+            self.refill();
+        }
+        self.head.front_mut()
+    }
+
+    #[cold]
+    fn refill(&mut self) {
         while self.head.is_empty()
             && let Some(disk) = self.disk.as_mut().filter(|disk| disk.unread < self.end)
         {
@@ -91,28 +102,51 @@ impl Level {
             while disk.tail.pop_front_if(|(_, run)| run.mark.first < disk.unread).is_some() {}
             disk.head_weight = self.head.iter().map(Run::weight).sum();
         }
-        self.head.front()
     }
 
     /// Up to `most` of the first.
     #[inline]
     pub(super) fn pop(&mut self, mut most: usize) -> Option<Run> {
-        let first = self.front()?.mark.first;
-        let mut run = self.head.pop_front()?;
-        if first < self.seen {
-            most = most.min((self.seen - first) as usize);
-            run.mark.redeliveries = run.mark.redeliveries.max(1);
+        let (seen, run) = (self.seen, self.front()?);
+        let is_seen = run.mark.first < seen;
+        if is_seen {
+            most = most.min((seen - run.mark.first) as usize);
         }
         if run.len() > most {
-            let mut rest = run.split_off(most);
-            if rest.mark.first >= self.seen {
-                rest.mark.redeliveries = 0;
-            }
-            self.head.push_front(rest);
+            let rest = run.split_off(most);
+            self.head.insert(1, rest);
         }
+        let run = &mut self.head[0];
+        run.mark.redeliveries = run.mark.redeliveries.max(is_seen.into());
         if let Some(disk) = &mut self.disk {
             disk.head_weight -= run.weight();
         }
+        self.head.pop_front()
+    }
+
+    /// The same for a consumer. Messages that came one by one go on together, up to about `bytes`.
+    pub(super) fn deliver(&mut self, most: usize, bytes: usize) -> Option<Run> {
+        let is_single =
+            |run: &Run| run.len() == 1 && run.mark.redeliveries == 0 && run.mark.expires == NEVER;
+        let mut run = self.pop(most)?;
+        if is_single(&run) && most > 1 && self.head.front().is_some_and(is_single) {
+            let (Run { mark, messages }, mut all) =
+                (run, Vec::with_capacity(most.min(self.head.len() + 1)));
+            let (mut size, first_weight) = (messages.size(), messages.size() + size_of::<Run>());
+            messages.append_to(&mut all);
+            while all.len() < most
+                && size < bytes
+                && let Some(next) = self.head.pop_front_if(|next| {
+                    is_single(next) && next.mark.first == mark.first + all.len() as u64
+                })
+            {
+                size += next.messages.size();
+                next.messages.append_to(&mut all);
+            }
+            run = Run { mark, messages: all.into() };
+            self.disk.iter_mut().for_each(|disk| disk.head_weight -= run.weight() - first_weight);
+        }
+        self.seen = self.seen.max(run.numbers().end);
         Some(run)
     }
 
@@ -137,8 +171,8 @@ impl Level {
     /// Lets the settled messages go that came before `time`.
     pub(super) fn forget_before(&mut self, time: Time) {
         self.disk.iter().for_each(|disk| _ = disk.store.write(Change::Prune(disk.id, time)));
-        while let Some(run) =
-            self.history.pop_front_if(|run| run.mark.time < time || self.history_weight > HISTORY)
+        while let Some((_, run)) =
+            self.history.pop_front_if(|(came, _)| *came < time || self.history_weight > HISTORY)
         {
             self.history_weight -= run.weight();
         }
@@ -154,7 +188,10 @@ impl Level {
             *self = Self::stored(&store, id, log);
             return waiting;
         }
-        let again = self.history.range(self.history.partition_point(|run| run.mark.time < since)..);
+        let again = self
+            .history
+            .range(self.history.partition_point(|(came, _)| *came < since)..)
+            .map(|(_, run)| run);
         let first = again.clone().next().map_or(self.end, |run| run.mark.first);
         self.head.retain(|run| run.mark.first < first);
         // Messages that came one by one may have been returned as one run.
@@ -168,8 +205,8 @@ impl Level {
 
 impl Disk {
     /// Returns the run if it is for the head.
-    fn push(&mut self, run: Run) -> Option<Run> {
-        let ticket = self.store.write(Change::Append(self.id, run.clone()));
+    fn push(&mut self, run: Run, time: Time) -> Option<Run> {
+        let ticket = self.store.write(Change::Append(self.id, run.clone(), time));
         if self.unread == run.mark.first && self.head_weight < HEAD {
             self.unread = run.numbers().end;
             self.head_weight += run.weight();
@@ -190,9 +227,9 @@ impl Disk {
             return (VecDeque::new(), until);
         };
         let chunk = self.store.read_chunk(self.id, unsettled.start);
-        let next = chunk.last().map_or(until, |last| last.numbers().end.min(until));
+        let next = chunk.last().map_or(until, |(_, last)| last.numbers().end.min(until));
         let mut runs = VecDeque::new();
-        for run in chunk {
+        for (_, run) in chunk {
             let wanted = run.mark.first.max(from)..run.numbers().end.min(until);
             if !wanted.is_empty() {
                 runs.extend(self.settled.gaps(&wanted).map(|numbers| run.slice(numbers)));

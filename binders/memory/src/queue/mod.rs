@@ -23,8 +23,8 @@ pub(crate) use upkeep::Chores;
 
 use crate::{
     QueueStats,
-    agenda::{Agenda, NEVER},
-    run::{Mark, Run, count},
+    agenda::Agenda,
+    run::{Run, count},
     store::{Change, Store},
 };
 
@@ -87,28 +87,32 @@ impl Queue {
         limit: Limit,
         cx: &Context<'_>,
     ) -> Result<usize, Arc<Self>> {
-        let Some((last, others)) = queues.split_last() else { return Ok(messages.len()) };
-        let (mut count, mut locked) = (messages.len(), Vec::with_capacity(others.len()));
-        let mut lock = |queue| {
-            let mut state = Self::lock(queue);
+        let (mut count, mut locked) = (messages.len(), Vec::new());
+        for (index, queue) in queues.iter().enumerate() {
+            let mut state = queue.state.lock();
             count = count.min(state.room_for(queue, messages, limit));
             if count == 0 {
                 enlist(&mut state.givers, cx);
-                return Err(Arc::clone(queue));
+                return Err(queue.clone());
             }
-            Ok(state)
-        };
-        for queue in others {
-            locked.push((queue, lock(queue)?));
+            if index + 1 < queues.len() {
+                locked.push((queue, state));
+            } else {
+                queue.accept(state, messages.slice(0..count), &terms);
+            }
         }
-        let state = lock(last)?;
-        for (queue, mut state) in [(last, state)].into_iter().chain(locked) {
-            if !state.is_deleted {
-                state.push(queue, messages.slice(0..count), terms);
-            }
-            queue.unlock(state, |state| &mut state.takers);
+        for (queue, state) in locked {
+            queue.accept(state, messages.slice(0..count), &terms);
         }
         Ok(count)
+    }
+
+    #[inline(always)]
+    fn accept(&self, mut state: MutexGuard<'_, State>, messages: Envelopes, terms: &Terms) {
+        if !state.is_deleted {
+            state.push(self, messages, terms);
+        }
+        self.unlock(state, |state| &mut state.takers);
     }
 
     /// Takes the messages that `credit` allows, as unacknowledged.
@@ -127,30 +131,27 @@ impl Queue {
             && state.consumers.first().is_some_and(|first| first.0 != consumer);
         let wanted =
             if stands_by || state.is_clogged() { 0 } else { credit.messages.min(state.len) };
-        let (mut taken, mut bytes, mut singles) = (0, 0, Singles::default());
+        let (mut taken, mut bytes) = (0, 0);
         while taken < wanted
             && bytes < credit.bytes
-            && state.expire(self)
-            && let Some((run, level)) = state.pop(wanted - taken)
+            && (!state.is_timed || state.expire(self))
+            && let Some(run) = state.deliver(wanted - taken, credit.bytes - bytes)
         {
-            level.seen = level.seen.max(run.numbers().end);
-            let left = wanted - taken;
             (taken, bytes) = (taken + run.len(), bytes + run.messages.size());
-            singles.add(run, left, runs);
+            runs.push(run);
         }
         state.unacked += taken;
         if taken == 0 {
             enlist(&mut state.takers, cx);
         }
         self.unlock(state, |state| &mut state.givers);
-        singles.finish(runs);
         if taken == 0 { Poll::Pending } else { Poll::Ready(Ok(())) }
     }
 
     /// Takes one message, with no need to settle it.
     pub(crate) fn poll_pop(&self, cx: &Context<'_>) -> Poll<Envelope> {
         let mut state = self.state.lock();
-        let Some((run, _)) = state.pop(1) else {
+        let Some(run) = state.pop(1) else {
             enlist(&mut state.takers, cx);
             return Poll::Pending;
         };
@@ -210,11 +211,6 @@ impl Queue {
         format!("the queue `{}` is full; {advice}", self.name)
     }
 
-    #[inline]
-    fn lock(queue: &Arc<Self>) -> MutexGuard<'_, State> {
-        queue.state.lock()
-    }
-
     /// Sets the alarm, and wakes some tasks. It unlocks first, since a wake can be a system call.
     #[inline]
     fn unlock(
@@ -233,41 +229,6 @@ impl Queue {
             let wakers = std::mem::take(waiting(&mut state));
             drop(state);
             wakers.into_iter().for_each(Waker::wake);
-        }
-    }
-}
-
-/// Messages that were sent one by one, and go on together.
-#[derive(Default)]
-struct Singles {
-    mark: Option<Mark>,
-    messages: Vec<Envelope>,
-}
-
-impl Singles {
-    /// `left` is the most that will be added from here on.
-    #[inline]
-    fn add(&mut self, run: Run, left: usize, runs: &mut Vec<Run>) {
-        let is_single = run.len() == 1 && run.mark.redeliveries == 0 && run.mark.expires == NEVER;
-        let follows = |mark: Mark| {
-            (mark.priority, mark.first + self.messages.len() as u64)
-                == (run.mark.priority, run.mark.first)
-        };
-        if !is_single || !self.mark.is_some_and(follows) {
-            self.finish(runs);
-            if !is_single || left == 1 {
-                return runs.push(run);
-            }
-            self.mark = Some(run.mark);
-            self.messages.reserve(if runs.is_empty() { left } else { left.min(16) });
-        }
-        run.messages.append_to(&mut self.messages);
-    }
-
-    #[inline]
-    fn finish(&mut self, runs: &mut Vec<Run>) {
-        if let Some(mark) = self.mark.take() {
-            runs.push(Run { mark, messages: std::mem::take(&mut self.messages).into() });
         }
     }
 }

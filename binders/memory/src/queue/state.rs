@@ -26,6 +26,8 @@ pub(super) struct State {
     pub(super) declared: declaration::Queue,
     pub(super) rules: Rules,
     pub(super) retention: Option<Duration>,
+    /// It has neither arguments nor retention.
+    is_plain: bool,
     pub(super) fallback: Option<Arc<Fallback>>,
     /// The highest priority first.
     pub(super) levels: Vec<Level>,
@@ -60,6 +62,7 @@ impl State {
             rules: Rules::new(&declared.arguments),
             declared,
             retention: None,
+            is_plain: false,
             fallback: None,
             levels: Vec::new(),
             len: 0,
@@ -93,9 +96,14 @@ impl State {
         self.end_of_life() <= now || (goes_with_consumer && self.consumers.is_empty())
     }
 
+    pub(super) fn note_rules(&mut self) {
+        self.is_plain = self.declared.arguments.is_empty() && self.retention.is_none();
+    }
+
     /// After a change of the rules or of the levels.
     pub(super) fn recount(&mut self, queue: &Queue) {
         self.is_timed |= queue.store.is_some() || self.rules.expires.or(self.retention).is_some();
+        self.note_rules();
         (self.size, self.bodies) = (0, 0);
         if queue.store.is_none() || self.rules.max_bytes.is_some() {
             for run in self.levels.iter().flat_map(Level::runs) {
@@ -137,24 +145,37 @@ impl State {
         }
     }
 
-    #[inline]
-    pub(super) fn push(&mut self, queue: &Queue, messages: Envelopes, terms: Terms) {
-        let (priority, mut time, mut expires) =
-            (terms.priority.min(self.rules.max_priority), 0, NEVER);
-        let ttl = self.rules.ttl.into_iter().chain(terms.ttl).min();
-        if ttl.or(self.retention).is_some() {
-            let is_awaited = |ttl: &Duration| ttl.is_zero() && !self.takers.is_empty();
-            time = queue.agenda.now();
-            expires =
-                ttl.map_or(NEVER, |ttl| after(time, if is_awaited(&ttl) { GRACE } else { ttl }));
-            self.is_timed = true;
-        }
-        let (is_retained, index) = (self.retention.is_some(), self.level(queue, priority));
-        let mark = Mark { first: self.levels[index].end, priority, redeliveries: 0, time, expires };
+    #[inline(always)]
+    pub(super) fn push(&mut self, queue: &Queue, messages: Envelopes, terms: &Terms) {
+        let ([level], None, true) = (&mut self.levels[..], terms.ttl, self.is_plain) else {
+            return self.push_by_the_rules(queue, messages, terms);
+        };
+        self.len += messages.len();
+        self.size += messages.size();
+        let mark =
+            Mark { first: level.end, priority: level.priority, redeliveries: 0, expires: NEVER };
+        level.push(Run { mark, messages }, None);
+    }
+
+    #[inline(never)]
+    fn push_by_the_rules(&mut self, queue: &Queue, messages: Envelopes, terms: &Terms) {
+        let priority = terms.priority.min(self.rules.max_priority);
+        let is_timed = terms.ttl.is_some() || self.rules.ttl.is_some() || self.retention.is_some();
+        let (time, expires) = if is_timed { self.times(queue, terms) } else { (None, NEVER) };
+        let index = self.level(queue, priority);
+        let mark = Mark { first: self.levels[index].end, priority, redeliveries: 0, expires };
         let run = Run { mark, messages };
         self.count_in(&run);
-        self.levels[index].push(run, is_retained);
+        self.levels[index].push(run, time);
         self.drop_overflow(queue);
+    }
+
+    /// When a message that comes now has come, if it is to be retained, and when it expires.
+    fn times(&mut self, queue: &Queue, terms: &Terms) -> (Option<Time>, Time) {
+        let (now, ttl) = (queue.agenda.now(), self.rules.ttl.into_iter().chain(terms.ttl).min());
+        let ttl = ttl.map(|ttl| if ttl.is_zero() && !self.takers.is_empty() { GRACE } else { ttl });
+        self.is_timed = true;
+        (self.retention.map(|_| now), ttl.map_or(NEVER, |ttl| after(now, ttl)))
     }
 
     pub(super) fn put_back(&mut self, queue: &Queue, mut run: Run) {
@@ -165,15 +186,17 @@ impl State {
     }
 
     /// Up to `most` of the first messages.
-    #[inline]
-    pub(super) fn pop(&mut self, most: usize) -> Option<(Run, &mut Level)> {
-        let (index, run) = self
-            .levels
-            .iter_mut()
-            .enumerate()
-            .find_map(|(index, level)| Some((index, level.pop(most)?)))?;
+    pub(super) fn pop(&mut self, most: usize) -> Option<Run> {
+        let run = self.levels.iter_mut().find_map(|level| level.pop(most))?;
         self.count_out(&run);
-        Some((run, &mut self.levels[index]))
+        Some(run)
+    }
+
+    /// The same for a consumer, which gets no more once they have `bytes`.
+    pub(super) fn deliver(&mut self, most: usize, bytes: usize) -> Option<Run> {
+        let run = self.levels.iter_mut().find_map(|level| level.deliver(most, bytes))?;
+        self.count_out(&run);
+        Some(run)
     }
 
     #[inline]
@@ -188,14 +211,13 @@ impl State {
 
     /// Returns whether there was one.
     pub(super) fn drop_first(&mut self, queue: &Queue) -> bool {
-        let Some((run, _)) = self.pop(1) else { return false };
+        let Some(run) = self.pop(1) else { return false };
         self.has_dropped = true;
         self.condemn(queue, run, Reason::Overflow);
         true
     }
 
     /// As on RabbitMQ, a message expires only once it is first. Returns whether it got through all.
-    #[inline]
     pub(super) fn expire(&mut self, queue: &Queue) -> bool {
         let (mut now, mut room) = (None, MAX_DYING);
         while self.is_timed
@@ -204,7 +226,7 @@ impl State {
             && expires <= *now.get_or_insert_with(|| queue.agenda.now())
         {
             let may_go_on = room > 0 && self.dying_weight < MAX_DYING;
-            let Some((run, _)) = may_go_on.then(|| self.pop(usize::MAX)).flatten() else {
+            let Some(run) = may_go_on.then(|| self.pop(usize::MAX)).flatten() else {
                 return false;
             };
             room = room.saturating_sub(run.weight());
@@ -254,16 +276,17 @@ impl State {
     /// The index of a priority's level, which is made if need be.
     #[inline]
     fn level(&mut self, queue: &Queue, priority: u8) -> usize {
-        self.levels.binary_search_by(|level| priority.cmp(&level.priority)).unwrap_or_else(
-            |index| {
-                let stored = |store| Level::stored(store, (queue.id, priority), Log::default());
-                self.levels.insert(
-                    index,
-                    queue.store.as_ref().map_or_else(|| Level::in_memory(priority), stored),
-                );
-                index
-            },
-        )
+        let known = self.levels.iter().position(|level| level.priority == priority);
+        known.unwrap_or_else(|| self.add_level(queue, priority))
+    }
+
+    #[cold]
+    fn add_level(&mut self, queue: &Queue, priority: u8) -> usize {
+        let index = self.levels.partition_point(|level| level.priority > priority);
+        let stored = |store| Level::stored(store, (queue.id, priority), Log::default());
+        self.levels
+            .insert(index, queue.store.as_ref().map_or_else(|| Level::in_memory(priority), stored));
+        index
     }
 
     #[inline]

@@ -84,6 +84,7 @@ impl Queue {
     pub(crate) fn retain(&self, retention: Option<Duration>) {
         let mut state = self.state.lock();
         if std::mem::replace(&mut state.retention, retention) != retention {
+            state.note_rules();
             self.is_retained.store(retention.is_some(), Ordering::Relaxed);
             state
                 .levels

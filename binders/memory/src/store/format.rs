@@ -53,19 +53,19 @@ impl Chunk {
     }
 
     /// Adds those first ones that fit, and counts them. Once some have not, it takes no more.
-    pub(super) fn add(&mut self, mark: &Mark, messages: &[Envelope]) -> usize {
+    pub(super) fn add(&mut self, times: (Time, Time), messages: &[Envelope]) -> usize {
         for (index, message) in messages.iter().enumerate() {
             let before = self.bytes.len();
             if before > 0 && before + message.size() > CHUNK {
                 return index;
             }
-            self.put((mark.time, mark.expires), message);
+            self.put(times, message);
             if before > 0 && self.bytes.len() > CHUNK {
                 self.bytes.truncate(before);
                 return index;
             }
             self.numbers.end += 1;
-            self.newest = self.newest.max(mark.time);
+            self.newest = self.newest.max(times.0);
         }
         messages.len()
     }
@@ -102,22 +102,28 @@ impl Chunk {
     }
 }
 
-/// The payloads share one buffer.
-pub(super) fn read_chunk(bytes: &[u8], priority: u8, first: u64) -> Result<Vec<Run>, Failure> {
+/// Each run has when it came. The payloads share one buffer.
+pub(super) fn read_chunk(
+    bytes: &[u8],
+    priority: u8,
+    first: u64,
+) -> Result<Vec<(Time, Run)>, Failure> {
     let from = &mut Bytes::copy_from_slice(bytes);
-    let mut mark = Mark { first, priority, redeliveries: 0, time: 0, expires: 0 };
+    let (mut time, mut mark) = (0, Mark { first, priority, redeliveries: 0, expires: 0 });
     let (mut runs, mut messages, mut headers) = (Vec::new(), Vec::new(), Headers::default());
-    let mut end_run = |mark: &mut Mark, messages: Vec<Envelope>| {
+    let mut end_run = |time, mark: &mut Mark, messages: Vec<Envelope>| {
         let next = mark.first + messages.len() as u64;
-        runs.extend((!messages.is_empty()).then(|| Run { mark: *mark, messages: messages.into() }));
+        runs.extend(
+            (!messages.is_empty()).then(|| (time, Run { mark: *mark, messages: messages.into() })),
+        );
         mark.first = next;
     };
     while from.has_remaining() {
         let flags = from.try_get_u8()?;
         let has = |flag| flags & flag != 0;
         if has(HAS_TIMES) {
-            end_run(&mut mark, std::mem::take(&mut messages));
-            (mark.time, mark.expires) = (from.try_get_u64()?, from.try_get_u64()?);
+            end_run(time, &mut mark, std::mem::take(&mut messages));
+            (time, mark.expires) = (from.try_get_u64()?, from.try_get_u64()?);
         }
         let mut message = Envelope::new(None);
         message.id = match has(HAS_TEXT_ID) {
@@ -133,7 +139,7 @@ pub(super) fn read_chunk(bytes: &[u8], priority: u8, first: u64) -> Result<Vec<R
         message.payload = has(HAS_PAYLOAD).then(|| get_bytes(from)).transpose()?;
         messages.push(message);
     }
-    end_run(&mut mark, messages);
+    end_run(time, &mut mark, messages);
     Ok(runs)
 }
 
@@ -152,7 +158,7 @@ pub(super) fn read_delayed(bytes: &[u8]) -> Result<Delayed, Failure> {
     let way =
         Way { exchange: get_text(from)?, destination: get_text(from)?, unrouted: get_text(from)? };
     let (key, runs) = (get_text(from)?, read_chunk(from, 0, 0)?);
-    let message = runs.first().ok_or("a delayed message is empty")?.messages[0].clone();
+    let message = runs.first().ok_or("a delayed message is empty")?.1.messages[0].clone();
     Ok(Delayed { way: way.into(), key, message })
 }
 

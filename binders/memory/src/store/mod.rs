@@ -77,7 +77,8 @@ pub(crate) struct Contents {
 }
 
 pub(crate) enum Change {
-    Append(LogId, Run),
+    /// With when it came, if it is retained.
+    Append(LogId, Run, Time),
     Settle {
         log: LogId,
         numbers: Range<u64>,
@@ -245,7 +246,7 @@ impl Store {
     }
 
     /// The messages that were written together with the first from `number` on.
-    pub(crate) fn read_chunk(&self, log: LogId, number: u64) -> Vec<Run> {
+    pub(crate) fn read_chunk(&self, log: LogId, number: u64) -> Vec<(Time, Run)> {
         self.read(|reading| tables::read_chunk(reading, log, number)).unwrap_or_default()
     }
 

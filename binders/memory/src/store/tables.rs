@@ -108,7 +108,7 @@ struct Batch<'a> {
 impl Batch<'_> {
     fn apply(&mut self, change: &Change) -> Result<(), Failure> {
         match change {
-            Change::Append(id, run) => self.append(*id, run)?,
+            Change::Append(id, run, time) => self.append(*id, run, *time)?,
             Change::Settle { log: id, numbers, is_retained } => {
                 // Its queue may be deleted.
                 let Some(log) = self.log(*id) else { return Ok(()) };
@@ -144,14 +144,14 @@ impl Batch<'_> {
         self.tables.logs.get_mut(&id).inspect(|_| _ = self.touched.insert(id))
     }
 
-    fn append(&mut self, id: LogId, run: &Run) -> Result<(), Failure> {
+    fn append(&mut self, id: LogId, run: &Run, time: Time) -> Result<(), Failure> {
         self.touched.insert(id);
         self.tables.logs.entry(id).or_default().end = run.numbers().end;
         let mut done = 0;
         while done < run.len() {
             let chunk =
                 self.open.entry(id).or_insert_with(|| Chunk::new(run.mark.first + done as u64));
-            done += chunk.add(&run.mark, &run.messages[done..]);
+            done += chunk.add((time, run.mark.expires), &run.messages[done..]);
             if done < run.len() {
                 self.seal(id)?;
             }
@@ -204,8 +204,8 @@ impl Batch<'_> {
             }
             let runs = format::read_chunk(value.value(), id.1, first).map_err(damaged)?;
             runs.iter()
-                .filter(|run| run.mark.time >= since)
-                .for_each(|run| log.settled.remove(run.numbers()));
+                .filter(|(time, _)| *time >= since)
+                .for_each(|(_, run)| log.settled.remove(run.numbers()));
         }
         Ok(())
     }
@@ -263,7 +263,7 @@ pub(super) fn read_chunk(
     reading: &ReadTransaction,
     id: LogId,
     number: u64,
-) -> Result<Vec<Run>, Failure> {
+) -> Result<Vec<(Time, Run)>, Failure> {
     let chunks = reading.open_table(CHUNKS)?;
     let row = chunks.range((id, number + 1, 0, 0)..chunks_of(id, id).end)?.next().transpose()?;
     let (key, value) = row
