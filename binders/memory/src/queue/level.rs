@@ -1,6 +1,7 @@
 //! A queue's waiting messages of one priority, in the order of their numbers.
 //!
-//! In a stored queue only the first of them are in memory, and those that are not yet on disk.
+//! In a stored queue only those are in memory that a consumer is about to take, and those that are
+//! not yet on disk.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -11,9 +12,6 @@ use crate::{
     run::Run,
     store::{Change, Log, LogId, Store, Ticket},
 };
-
-/// The weight up to which a stored level takes new messages into its head.
-const HEAD: usize = 2 << 20;
 
 /// The weight of the history of a level in memory.
 const HISTORY: usize = 256 << 20;
@@ -34,7 +32,6 @@ pub(super) struct Level {
 struct Disk {
     store: Arc<Store>,
     id: LogId,
-    head_weight: usize,
     /// The first number that has not been in the head.
     unread: u64,
     /// The last ones, at least until they are on disk.
@@ -50,14 +47,7 @@ impl Level {
     }
 
     pub(super) fn stored(store: &Arc<Store>, id: LogId, Log { end, seen, settled }: Log) -> Self {
-        let disk = Disk {
-            store: store.clone(),
-            id,
-            head_weight: 0,
-            unread: 0,
-            tail: VecDeque::new(),
-            settled,
-        };
+        let disk = Disk { store: store.clone(), id, unread: 0, tail: VecDeque::new(), settled };
         Self { end, seen, disk: Some(disk), ..Self::in_memory(id.1) }
     }
 
@@ -67,7 +57,7 @@ impl Level {
         self.end = run.numbers().end;
         match (&mut self.disk, time) {
             (None, None) => self.head.push_back(run),
-            (Some(disk), _) => self.head.extend(disk.push(run, time.unwrap_or(0))),
+            (Some(disk), _) => disk.push(run, time.unwrap_or(0)),
             (None, Some(time)) => self.push_with_history(run, time),
         }
     }
@@ -81,7 +71,6 @@ impl Level {
 
     /// Returns a run to its place.
     pub(super) fn put_back(&mut self, run: Run) {
-        self.disk.iter_mut().for_each(|disk| disk.head_weight += run.weight());
         self.head.insert(self.head.partition_point(|other| other.mark.first < run.mark.first), run);
     }
 
@@ -100,7 +89,6 @@ impl Level {
         {
             (self.head, disk.unread) = disk.read(disk.unread, self.end);
             while disk.tail.pop_front_if(|(_, run)| run.mark.first < disk.unread).is_some() {}
-            disk.head_weight = self.head.iter().map(Run::weight).sum();
         }
     }
 
@@ -118,9 +106,6 @@ impl Level {
         }
         let run = &mut self.head[0];
         run.mark.redeliveries = run.mark.redeliveries.max(is_seen.into());
-        if let Some(disk) = &mut self.disk {
-            disk.head_weight -= run.weight();
-        }
         self.head.pop_front()
     }
 
@@ -132,7 +117,7 @@ impl Level {
         if is_single(&run) && most > 1 && self.head.front().is_some_and(is_single) {
             let (Run { mark, messages }, mut all) =
                 (run, Vec::with_capacity(most.min(self.head.len() + 1)));
-            let (mut size, first_weight) = (messages.size(), messages.size() + size_of::<Run>());
+            let mut size = messages.size();
             messages.append_to(&mut all);
             while all.len() < most
                 && size < bytes
@@ -144,7 +129,6 @@ impl Level {
                 next.messages.append_to(&mut all);
             }
             run = Run { mark, messages: all.into() };
-            self.disk.iter_mut().for_each(|disk| disk.head_weight -= run.weight() - first_weight);
         }
         self.seen = self.seen.max(run.numbers().end);
         Some(run)
@@ -162,6 +146,14 @@ impl Level {
             std::iter::from_fn(next).flatten()
         });
         self.head.iter().cloned().chain(on_disk)
+    }
+
+    /// Lets go of what is on disk by now. Returns whether some is not.
+    pub(super) fn shed(&mut self) -> bool {
+        self.disk.as_mut().is_some_and(|disk| {
+            disk.drop_synced();
+            !disk.tail.is_empty()
+        })
     }
 
     pub(super) fn has_history(&self) -> bool {
@@ -204,17 +196,14 @@ impl Level {
 }
 
 impl Disk {
-    /// Returns the run if it is for the head.
-    fn push(&mut self, run: Run, time: Time) -> Option<Run> {
+    fn push(&mut self, run: Run, time: Time) {
         let ticket = self.store.write(Change::Append(self.id, run.clone(), time));
-        if self.unread == run.mark.first && self.head_weight < HEAD {
-            self.unread = run.numbers().end;
-            self.head_weight += run.weight();
-            return Some(run);
-        }
-        while self.tail.pop_front_if(|(ticket, _)| self.store.has_synced(*ticket)).is_some() {}
+        self.drop_synced();
         self.tail.push_back((ticket, run));
-        None
+    }
+
+    fn drop_synced(&mut self) {
+        while self.tail.pop_front_if(|(ticket, _)| self.store.has_synced(*ticket)).is_some() {}
     }
 
     /// Some first ones from a number on, and the number to go on from.

@@ -22,11 +22,13 @@ const GRACE: Duration = Duration::from_millis(100);
 /// How often retained messages are looked at.
 const PRUNING: Duration = Duration::from_secs(10);
 
+const SHEDDING: Duration = Duration::from_millis(50);
+
 pub(super) struct State {
     pub(super) declared: declaration::Queue,
     pub(super) rules: Rules,
     pub(super) retention: Option<Duration>,
-    /// It has neither arguments nor retention.
+    /// It has no arguments, retention or store.
     is_plain: bool,
     pub(super) fallback: Option<Arc<Fallback>>,
     /// The highest priority first.
@@ -47,6 +49,9 @@ pub(super) struct State {
     pub(super) alarm: Time,
     pub(super) last_used: Time,
     pruned: Time,
+    /// When to let go of the last messages, which are on disk by then.
+    shedding: Time,
+    pub(super) may_expire: bool,
     pub(super) has_dropped: bool,
     pub(super) is_deleted: bool,
     /// Their numbers, oldest first, and whether each wants to be the only one.
@@ -76,6 +81,8 @@ impl State {
             alarm: NEVER,
             last_used: now,
             pruned: now,
+            shedding: NEVER,
+            may_expire: false,
             has_dropped: false,
             is_deleted: false,
             consumers: Vec::new(),
@@ -96,14 +103,15 @@ impl State {
         self.end_of_life() <= now || (goes_with_consumer && self.consumers.is_empty())
     }
 
-    pub(super) fn note_rules(&mut self) {
-        self.is_plain = self.declared.arguments.is_empty() && self.retention.is_none();
+    pub(super) fn note_rules(&mut self, is_stored: bool) {
+        self.is_plain =
+            !is_stored && self.declared.arguments.is_empty() && self.retention.is_none();
     }
 
     /// After a change of the rules or of the levels.
     pub(super) fn recount(&mut self, queue: &Queue) {
         self.is_timed |= queue.store.is_some() || self.rules.expires.or(self.retention).is_some();
-        self.note_rules();
+        self.note_rules(queue.store.is_some());
         (self.size, self.bodies) = (0, 0);
         if queue.store.is_none() || self.rules.max_bytes.is_some() {
             for run in self.levels.iter().flat_map(Level::runs) {
@@ -167,6 +175,9 @@ impl State {
         let run = Run { mark, messages };
         self.count_in(&run);
         self.levels[index].push(run, time);
+        if queue.store.is_some() && self.shedding == NEVER {
+            self.shedding = after(queue.agenda.now(), SHEDDING);
+        }
         self.drop_overflow(queue);
     }
 
@@ -175,6 +186,7 @@ impl State {
         let (now, ttl) = (queue.agenda.now(), self.rules.ttl.into_iter().chain(terms.ttl).min());
         let ttl = ttl.map(|ttl| if ttl.is_zero() && !self.takers.is_empty() { GRACE } else { ttl });
         self.is_timed = true;
+        self.may_expire |= ttl.is_some();
         (self.retention.map(|_| now), ttl.map_or(NEVER, |ttl| after(now, ttl)))
     }
 
@@ -236,7 +248,11 @@ impl State {
     }
 
     fn first_expiry(&mut self) -> Time {
-        self.levels.iter_mut().find_map(|level| level.front()).map_or(NEVER, |run| run.mark.expires)
+        self.levels
+            .iter_mut()
+            .filter(|_| self.may_expire)
+            .find_map(|level| level.front())
+            .map_or(NEVER, |run| run.mark.expires)
     }
 
     /// For messages that have left their level.
@@ -251,6 +267,11 @@ impl State {
     }
 
     pub(super) fn prune(&mut self, now: Time) {
+        if now >= self.shedding {
+            let unsynced =
+                self.levels.iter_mut().map(Level::shed).filter(|has_more| *has_more).count();
+            self.shedding = if unsynced > 0 { after(now, SHEDDING) } else { NEVER };
+        }
         if let Some(retention) = self.retention.filter(|_| now >= after(self.pruned, PRUNING)) {
             self.pruned = now;
             self.levels
@@ -270,7 +291,11 @@ impl State {
         let expiry = if self.dying.is_empty() { self.first_expiry() } else { 0 };
         let has_history = self.retention.is_some() && self.levels.iter().any(Level::has_history);
         let pruning = if has_history { after(self.pruned, PRUNING) } else { NEVER };
-        expiry.max(self.blocked_until.unwrap_or(0)).min(pruning).min(self.end_of_life())
+        expiry
+            .max(self.blocked_until.unwrap_or(0))
+            .min(pruning)
+            .min(self.shedding)
+            .min(self.end_of_life())
     }
 
     /// The index of a priority's level, which is made if need be.

@@ -55,7 +55,7 @@ impl Queue {
             state.len += log.waiting();
             state.levels.push(Level::stored(store, (self.id, priority), log));
         }
-        state.retention = retention;
+        (state.retention, state.may_expire) = (retention, true);
         self.is_retained.store(retention.is_some(), Ordering::Relaxed);
         state.recount(self);
         self.unlock(state, |state| &mut state.takers);
@@ -84,7 +84,7 @@ impl Queue {
     pub(crate) fn retain(&self, retention: Option<Duration>) {
         let mut state = self.state.lock();
         if std::mem::replace(&mut state.retention, retention) != retention {
-            state.note_rules();
+            state.note_rules(self.store.is_some());
             self.is_retained.store(retention.is_some(), Ordering::Relaxed);
             state
                 .levels
