@@ -111,6 +111,18 @@ impl Topology {
             let (exchange, queue) =
                 (required(&item, "exchange", exchange), required(&item, "queue", queue));
             let key = if item.is_blank("routing-key") { "" } else { &routing_key };
+            let is_other = |known: &Declaration| matches!(known, Declaration::Exchange(known) if known.name == exchange && known.kind != ExchangeType::Topic);
+            if key.is_empty() && !all.0.iter().any(is_other) {
+                item.warn(
+                    "routing-key",
+                    "is empty, and matches only an empty key; in YAML, `#` needs quotes",
+                );
+            }
+            let modes = ["all", "any", "all-with-x", "any-with-x"];
+            if item.get::<String>("arguments.x-match").is_some_and(|mode| !modes.contains(&&*mode))
+            {
+                item.fail("arguments.x-match", format!("must be one of {}", modes.join(", ")));
+            }
             all = all.bind(&exchange, &queue, key).with_all(item.map("arguments"));
         }
         all

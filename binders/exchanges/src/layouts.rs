@@ -38,8 +38,16 @@ impl Layouts {
 
     pub fn plan_input(&mut self, source: &Source, settings: &Section<'_>, root: &str) {
         let consumer = Consumer::read(settings, root, &source.binding, source.partition.is_some());
+        let (own, is_declared) = (consumer.layout.queue(source), consumer.layout.keys.bind_queue);
         self.consumers.insert(source.binding.clone(), consumer.into());
         self.sources.push(source.clone());
+        if is_declared && self.queue(binder::Queue::Input(source)) != own {
+            let why = format!(
+                "`{root}.topology` declares the queue `{}` with other settings; make them match, or set `bind-queue: false`",
+                own.name
+            );
+            settings.binding(&source.binding).fail("group", why);
+        }
     }
 
     pub fn plan_output(

@@ -17,6 +17,7 @@ use streambind_runtime::{
 use crate::{
     Broker,
     connection::MemoryConnection,
+    queue::can_replay,
     settings::{self, MemorySettings, PATH, ROOT},
 };
 
@@ -82,6 +83,9 @@ impl Binder for MemoryBinder {
                     "is not that of the shared broker; give it to `Broker::open`",
                 );
             }
+            None if settings.at(PATH).is_blank("data-dir") && !is_for_tests => {
+                settings.at(PATH).warn("data-dir", "is empty, so the queues end with the process");
+            }
             _ => {}
         }
         self.plan = Some(Plan {
@@ -108,6 +112,10 @@ impl Binder for MemoryBinder {
         let (plan, root) = self.planning(&source.binding);
         plan.layouts.plan_input(source, settings, root);
         let retention = settings::retention(settings, &source.binding).or(as_on_kafka);
+        if retention.is_some() && !can_replay(&plan.layouts.queue(Queue::Input(source)).arguments) {
+            let why = "cannot serve on a queue that has a `ttl` or drops its oldest messages";
+            settings.at(ROOT).binding(&source.binding).warn("consumer.retention", why);
+        }
         plan.retention.insert(source.binding.clone(), retention.filter(|time| !time.is_zero()));
     }
 

@@ -207,7 +207,7 @@ async fn a_backlog_beyond_memory_keeps_its_order_and_its_space_comes_back() {
 async fn a_second_app_on_the_directory_is_refused_until_the_first_has_stopped() {
     let directory = tempdir().unwrap();
     let (first, _) = start(directory.path(), "").await;
-    assert!(refusal(directory.path()).await.contains("another process or app has it open"));
+    assert!(refusal(directory.path()).await.contains("another process, app or binder has it open"));
     first.bridge().send("in", 1).await.unwrap();
     first.shutdown().await.unwrap();
     let (second, mut inbox) = start(directory.path(), "").await;

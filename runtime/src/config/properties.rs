@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, ops::Bound, path::Path};
 
 use config::{Config, Map, Source, Value};
+use foldhash::HashSet;
 
 use super::{
     ConfigError, Fault,
@@ -110,13 +111,36 @@ impl Source for Flat {
     }
 }
 
+/// The list of mappings that a canonical key is in an item of.
+fn list_of<'a>(key: &'a str, entry: &Entry) -> Option<&'a str> {
+    // A binding may have a number for its name.
+    entry.key.contains("].").then_some(())?;
+    let starts_item = |at: &usize| {
+        key[at + 1..].split_once('.').is_some_and(|(name, _)| name.parse::<u32>().is_ok())
+    };
+    key.match_indices('.').map(|(at, _)| at).find(starts_item).map(|at| &key[..at])
+}
+
 fn merge(layers: &[Layer]) -> Result<BTreeMap<String, Entry>, Fault> {
     let pair = |(canonical, Entry { place, key, text }): (&String, &Entry)| {
         let origin = format!("{place}{SEPARATOR}{key}");
         (canonical.replace('.', "_"), Value::new(Some(&origin), text.as_str()))
     };
-    let flat = layers.iter().map(|layer| Flat(layer.leaves.iter().map(pair).collect()));
-    let merged = flat.fold(Config::builder(), |builder, layer| builder.add_source(layer));
+    // The highest layer that has a list of mappings decides all of it, if only that it is empty.
+    let (mut decided, mut flat) = (HashSet::default(), Vec::new());
+    for layer in layers.iter().rev() {
+        let own = layer
+            .leaves
+            .iter()
+            .filter(|(key, entry)| list_of(key, entry).is_none_or(|list| !decided.contains(list)));
+        flat.push(Flat(own.map(pair).collect()));
+        let lists = layer.leaves.iter().filter_map(|(key, entry)| {
+            list_of(key, entry).or(entry.text.is_empty().then_some(key))
+        });
+        decided.extend(lists);
+    }
+    let merged =
+        flat.into_iter().rev().fold(Config::builder(), |builder, layer| builder.add_source(layer));
     let table = merged.build().and_then(|config| config.collect());
     let entry = |value: Value| {
         let (place, key) = value.origin().and_then(|o| o.split_once(SEPARATOR)).unwrap_or_default();

@@ -155,14 +155,19 @@ impl<'a> Section<'a> {
 
     /// The items of the list of mappings at `key`.
     pub fn items(&self, key: &str) -> Vec<Self> {
-        let list = self.at(key);
-        let is_index = |name: &str| name.parse::<u32>().is_ok();
-        for (name, entry) in list.children_in_files().iter().filter(|(name, _)| !is_index(name)) {
-            let why = format!("must be an item of a list, such as `- name: {name}`");
-            self.reader.fail(entry.fault(why));
+        let mut list = self.at(key);
+        list.paths.truncate(1);
+        let mut items = BTreeMap::new();
+        for (name, entry) in list.children_in_files() {
+            match name.parse::<u32>() {
+                Ok(index) => _ = items.insert(index, list.at(&name)),
+                Err(_) => {
+                    let why = format!("must be an item of a list, such as `- name: {name}`");
+                    self.reader.fail(entry.fault(why));
+                }
+            }
         }
-        let items = (0..).map(|index| list.at(&index.to_string()));
-        items.take_while(|item| item.any_entry().is_some()).collect()
+        items.into_values().collect()
     }
 
     /// Whether `key` is written with an empty text, which [`get`](Self::get) takes for absent.

@@ -170,6 +170,12 @@ async fn a_faulty_declaration_names_its_cause() {
         ("memory.topology.queues: [{ name: q, overflow-behavior: wait }]", &["`drop-head`"]),
         ("memory.topology.exchanges: [{ name: x, type: tropic }]", &["did you mean `topic`"]),
         ("memory.topology.bindings: [{ exchange: x, queue: q }]", &["`q`", "no such queue"]),
+        ("'memory.topology.queues[3].ttl': soon", &["queues[3].ttl", "not a duration"]),
+        ("memory.topology.queues: [{ name: in.g, ttl: 30d }]", &["`in.g` with other settings"]),
+        (
+            "memory.topology.bindings: [{ exchange: x, queue: in.g, arguments.x-match: al }]",
+            &["one of all, any"],
+        ),
         ("memory.binder.data-dir: elsewhere", &["`Broker::open`"]),
     ] {
         assert_has(refusal(builder(settings)).await, parts);
@@ -202,5 +208,25 @@ async fn a_queues_own_limit_replaces_the_capacity_and_waiting_dead_letters_are_b
     assert_eq!(
         ["recent", "full", "feeder"].map(|queue| rig.stats(queue)),
         [(30, 0), (1, 0), (0, 4)]
+    );
+}
+
+#[tokio::test]
+async fn a_later_list_replaces_an_earlier_one_and_a_missing_exchange_loses_no_dead_letter() {
+    let rig = Rig::default();
+    let earlier = "memory.topology: { queues: [{ name: a, ttl: 0 }, { name: b }], bindings: [{ exchange: in, queue: none }] }";
+    let later = "streambind.memory: { topology: { queues: [{ name: c, max-length: 1, dead-letter-exchange: typo }], bindings: [] },
+                 default.producer.routing-key: c }";
+    let app = rig
+        .builder(notes, earlier)
+        .config_yaml(later)
+        .state(Log::<u32>::default())
+        .start()
+        .await
+        .unwrap();
+    app.bridge().send_all("amq.default", [1, 2]).await.unwrap();
+    assert_eq!(
+        (rig.numbers("c"), rig.numbers("c.unrouted"), rig.broker.delete_queue("b")),
+        (vec![2], vec![1], false)
     );
 }

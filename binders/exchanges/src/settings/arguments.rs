@@ -1,14 +1,18 @@
 //! The settings that become a queue's arguments. The dead-letter queue has each with `dlq-` before it.
 
+use std::time::Duration;
+
 use streambind_runtime::{
     HeaderValue,
-    binder::{Schema, Section},
+    binder::{ByteSize, Schema, Section},
 };
 
 use crate::declaration::Arguments;
 
 enum Kind {
     Number,
+    Millis,
+    Size,
     Text,
     /// `true` sets the argument to this text, or without one to `true`.
     Switch(Option<&'static str>),
@@ -16,10 +20,10 @@ enum Kind {
 
 /// An unset key adds no argument, since every declarer of a queue must send the same ones.
 const KEYS: [(&str, &str, Kind); 11] = [
-    ("ttl", "x-message-ttl", Kind::Number),
-    ("expires", "x-expires", Kind::Number),
+    ("ttl", "x-message-ttl", Kind::Millis),
+    ("expires", "x-expires", Kind::Millis),
     ("max-length", "x-max-length", Kind::Number),
-    ("max-length-bytes", "x-max-length-bytes", Kind::Number),
+    ("max-length-bytes", "x-max-length-bytes", Kind::Size),
     ("max-priority", "x-max-priority", Kind::Number),
     ("overflow-behavior", "x-overflow", Kind::Text),
     ("lazy", "x-queue-mode", Kind::Switch(Some("lazy"))),
@@ -37,6 +41,8 @@ pub(crate) fn declare(schema: &mut Schema, path: &str, queues: &[(&str, &str)]) 
                 Kind::Switch(value) => {
                     format!("Whether the {queue} has `{argument}: {}`.", value.unwrap_or("true"))
                 }
+                Kind::Millis => format!("The {queue}'s `{argument}`, as a duration."),
+                Kind::Size => format!("The {queue}'s `{argument}`, as a size."),
                 _ => format!("The {queue}'s `{argument}`."),
             };
             schema.keys(path, &[(&format!("{prefix}{key}"), &doc)]);
@@ -51,6 +57,9 @@ pub(crate) fn read(section: &Section<'_>, prefix: &str) -> Arguments {
         let key = format!("{prefix}{key}");
         let value = match kind {
             Kind::Number => section.get::<i32>(&key)?.into(),
+            Kind::Millis => number(section.get::<Duration>(&key)?.as_millis() as u64),
+            Kind::Size if section.get::<String>(&key)? == "0" => 0.into(),
+            Kind::Size => number(section.get::<ByteSize>(&key)?.0 as u64),
             Kind::Text => section.get::<String>(&key)?.into(),
             Kind::Switch(text) => {
                 section.get::<bool>(&key)?.then(|| text.map_or(true.into(), HeaderValue::from))?
@@ -65,6 +74,11 @@ pub(crate) fn read(section: &Section<'_>, prefix: &str) -> Arguments {
         }
     }
     arguments
+}
+
+/// As narrow as Spring's, where it fits.
+fn number(value: u64) -> HeaderValue {
+    i32::try_from(value).map_or(value.into(), Into::into)
 }
 
 /// What is wrong with one of a queue's arguments.

@@ -4,6 +4,7 @@
 //! each rung all records wait equally long, four times as long as on the one below, so none holds
 //! up another. A relay in each app that has a binding on the topic moves them down, and then on.
 
+mod clients;
 mod relay;
 mod ticket;
 
@@ -81,7 +82,7 @@ impl KafkaConnection {
             TooFew::Fail,
         )?;
         let plan = self.plan.clone();
-        off_thread(move || relay::check_access(&plan, &topic).map(|()| topic))
+        off_thread(move || clients::check_access(&plan, &topic).map(|()| topic))
             .await
             .and_then(|topic| self.relay(&topic))?;
         Ok(WaitTopic { longest: self.topics.limits(&name).await.retention, name })
@@ -95,7 +96,7 @@ impl KafkaConnection {
                 let (plan, name, own) = (self.plan.clone(), wait_topic(&topic), topic.clone());
                 let look = self.topics.probe.call_aside(move |probe| {
                     let exists = client::partitions(probe.client(), &name)?.is_some();
-                    exists.then(|| relay::check_access(&plan, &own)).transpose()
+                    exists.then(|| clients::check_access(&plan, &own)).transpose()
                 });
                 match look.await.and_then(|found| found.map(|()| self.relay(&topic)).transpose()) {
                     Ok(Some(())) => {}

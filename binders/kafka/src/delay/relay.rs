@@ -3,32 +3,29 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     pin::pin,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::atomic::Ordering,
     time::{Duration, Instant},
 };
 
 use futures_util::FutureExt;
-use parking_lot::Mutex;
 use rdkafka::{
-    ClientContext, Message, Offset, TopicPartitionList,
+    Message, Offset, TopicPartitionList,
     admin::{AdminClient, AdminOptions},
     client::DefaultClientContext,
-    config::RDKafkaLogLevel,
-    consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance},
+    consumer::{BaseConsumer, CommitMode, Consumer},
     error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code},
     message::{Header, Headers as _, OwnedHeaders, OwnedMessage},
-    producer::{BaseProducer, BaseRecord, DeliveryResult, ProducerContext},
+    producer::{BaseProducer, BaseRecord},
 };
-use streambind_runtime::binder::{BinderError, ErrorKind};
+use streambind_runtime::binder::ErrorKind;
 use tokio_util::sync::CancellationToken;
 
-use super::{RUNGS, TICKET, Ticket, now};
-use crate::{
-    binder::Plan,
-    client::{CALL_TIMEOUT, classify},
-    inspect::all_partitions,
-    wire::wait_topic,
+use super::{
+    TICKET, Ticket,
+    clients::{self, Events},
+    now,
 };
+use crate::{binder::Plan, client::classify, wire::wait_topic};
 
 /// The longest that it goes without a look at the connection's end.
 const PULSE_MS: i64 = 100;
@@ -68,77 +65,6 @@ pub(super) fn run(plan: &Plan, topic: &str, ended: &CancellationToken) {
     }
 }
 
-/// Whether a relay may use its group. It blocks.
-pub(super) fn check_access(plan: &Plan, topic: &str) -> Result<(), BinderError> {
-    let name = wait_topic(topic);
-    let ask =
-        || consumer(plan, topic)?.committed_offsets(all_partitions(&name, RUNGS), CALL_TIMEOUT);
-    ask().map(drop).map_err(|error| {
-        classify(format_args!("cannot read `{name}` as the group of that name"), &error)
-    })
-}
-
-fn consumer(plan: &Plan, topic: &str) -> KafkaResult<BaseConsumer<Events>> {
-    let mut client = plan.consumer("").client.clone();
-    client.borrow_access(&plan.relayed[topic].client);
-    // A relay that is killed keeps its rungs for this long.
-    let session = client.number("session.timeout.ms").unwrap_or(u64::MAX).min(10_000);
-    let own = [
-        ("allow.auto.create.topics", "false"),
-        ("auto.offset.reset", "earliest"),
-        ("fetch.min.bytes", "1"),
-        ("fetch.wait.max.ms", "100"),
-        ("group.id", &wait_topic(topic)),
-        // So each rebalance takes all rungs away.
-        ("group.protocol", "classic"),
-        ("partition.assignment.strategy", "range"),
-        ("session.timeout.ms", &session.to_string()),
-        ("heartbeat.interval.ms", &(session / 10).to_string()),
-        ("max.poll.interval.ms", "300000"),
-    ];
-    let mut config =
-        own.iter().fold(client, |client, (name, value)| client.with(name, value)).config();
-    config
-        .remove("group.instance.id")
-        .remove("group.remote.assignor")
-        .create_with_context(Events::default())
-}
-
-#[derive(Default)]
-struct Events {
-    has_rebalanced: AtomicBool,
-    /// The index of each record of a batch that has been answered for, and why it failed.
-    reports: Mutex<Vec<(usize, Option<KafkaError>)>>,
-}
-
-impl ClientContext for Events {
-    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        tracing::debug!(target: "librdkafka", "{facility} {message}");
-    }
-
-    fn error(&self, _: KafkaError, reason: &str) {
-        tracing::debug!(target: "librdkafka", "{reason}");
-    }
-}
-
-impl ConsumerContext for Events {
-    fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
-        // A pause would outlast the assignment.
-        if let Rebalance::Revoke(partitions) = rebalance {
-            let _ = consumer.resume(partitions);
-        }
-        self.has_rebalanced.store(true, Ordering::Relaxed);
-    }
-}
-
-impl ProducerContext for Events {
-    type DeliveryOpaque = usize;
-
-    fn delivery(&self, result: &DeliveryResult<'_>, index: usize) {
-        self.reports.lock().push((index, result.as_ref().err().map(|(error, _)| error.clone())));
-    }
-}
-
 struct Relay<'a> {
     topic: &'a str,
     wait_topic: &'a str,
@@ -162,23 +88,9 @@ struct Rung {
 
 impl<'a> Relay<'a> {
     fn start(plan: &Plan, topic: &'a str, wait_topic: &'a str) -> KafkaResult<Self> {
-        let consumer = consumer(plan, topic)?;
+        let consumer = clients::consumer(plan, topic)?;
         consumer.subscribe(&[wait_topic])?;
-        let own = [
-            ("acks", "all"),
-            // Small enough for any topic.
-            ("batch.size", "16384"),
-            ("linger.ms", "2"),
-            // A refusal of one batch then says nothing false about another.
-            ("max.in.flight.requests.per.connection", "1"),
-            ("message.max.bytes", "1000000000"),
-            ("message.timeout.ms", "30000"),
-        ];
-        let client =
-            own.iter().fold(plan.relayed[topic].client.clone(), |client, (name, value)| {
-                client.with(name, value)
-            });
-        let producer = client.config().create_with_context(Events::default())?;
+        let producer = clients::producer(plan, topic)?;
         let admin = plan.admin.config().create()?;
         Ok(Self {
             topic,

@@ -77,8 +77,9 @@ impl Node {
             |next: &Queue| !unattended().any(|death| death.get_str("queue") == Some(&next.name));
         let cx = Context::from_waker(Waker::noop());
         let is_routed = self.place((&way.exchange, key), letter.clone(), limit, &cx, is_new)?;
-        // It came before the queue had its dead-letter exchange, so its key is only a guess.
-        if !is_routed && way.key.is_none() && message.headers.get(RECEIVED_ROUTING_KEY).is_none() {
+        // If it came before the queue had its dead-letter exchange, its key is only a guess.
+        let is_guess = way.key.is_none() && message.headers.get(RECEIVED_ROUTING_KEY).is_none();
+        if !is_routed && (is_guess || !self.has_exchange(&way.exchange)) {
             self.keep(&format!("{}.unrouted", queue.name), &[letter], limit, &cx)?;
         }
         Ok(())

@@ -70,6 +70,11 @@ impl Node {
         let (store, contents) = Store::open(directory)?;
         let node = Self::new(Some(store.clone()), false);
         node.restore(contents);
+        let waiting: usize = node.queues().iter().map(|queue| queue.stats().ready).sum();
+        tracing::info!(
+            "queues are stored in `{}`, where {waiting} messages wait",
+            directory.display()
+        );
         store.check().map(|()| node)
     }
 

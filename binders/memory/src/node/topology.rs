@@ -79,6 +79,10 @@ impl Node {
         self.topology.read().queues.get(name).cloned()
     }
 
+    pub(super) fn has_exchange(&self, name: &str) -> bool {
+        name.is_empty() || self.topology.read().exchanges.contains_key(name)
+    }
+
     pub(super) fn queues(&self) -> Vec<Arc<Queue>> {
         self.topology.read().queues.values().cloned().collect()
     }

@@ -15,7 +15,7 @@ use std::{
 };
 
 use parking_lot::{Mutex, MutexGuard};
-pub(crate) use rules::DeadLetters;
+pub(crate) use rules::{DeadLetters, can_replay};
 use state::State;
 use streambind_exchanges::declaration;
 use streambind_runtime::binder::{BinderError, Credit, Envelope, Envelopes, ErrorKind};

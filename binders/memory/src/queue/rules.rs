@@ -43,3 +43,9 @@ impl Rules {
         }
     }
 }
+
+/// If not, it would expire or drop the messages that a rewind brings back.
+pub(crate) fn can_replay(arguments: &Arguments) -> bool {
+    let Rules { ttl, max_length, max_bytes, rejects, .. } = Rules::new(arguments);
+    ttl.is_none() && (rejects || max_length.or(max_bytes).is_none())
+}

@@ -205,8 +205,7 @@ impl Queue {
                 "keeps no handled messages; set `memory.bindings.<name>.consumer.retention`",
             );
         };
-        let Rules { ttl, max_length, max_bytes, rejects, .. } = state.rules;
-        if ttl.is_some() || (max_length.or(max_bytes).is_some() && !rejects) {
+        if !super::can_replay(&state.declared.arguments) {
             return refused(
                 "has a `ttl` or drops its oldest messages, and would do so to those that came again",
             );

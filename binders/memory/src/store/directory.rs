@@ -27,7 +27,7 @@ pub(super) fn open(directory: &Path) -> Result<(File, Database), Failure> {
     let mut lock = File::options().read(true).append(true).create(true).open(&format)?;
     lock.try_lock().map_err(|error| match error {
         TryLockError::WouldBlock => {
-            "another process or app has it open; apps in one process can share a `Broker`".into()
+            "another process, app or binder has it open; give each its own `data-dir`, or share a `Broker`".into()
         }
         TryLockError::Error(error) => Failure::from(error),
     })?;
