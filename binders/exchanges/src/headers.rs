@@ -6,12 +6,13 @@ pub const RECEIVED_EXCHANGE: &str = "amqp_receivedExchange";
 pub const RECEIVED_ROUTING_KEY: &str = "amqp_receivedRoutingKey";
 pub const DELAY: &str = "x-delay";
 pub const EXPIRATION: &str = "amqp_expiration";
+pub const ORIGINAL_EXPIRATION: &str = "x-original-expiration";
 pub const PRIORITY: &str = "priority";
 pub const DEATHS: &str = "x-death";
 
 /// What would make the broker drop a copy, deliver it elsewhere or later, or close the channel.
 const HAZARDS: [(&str, &str); 7] = [
-    (EXPIRATION, "x-original-expiration"),
+    (EXPIRATION, ORIGINAL_EXPIRATION),
     ("amqp_receivedUserId", "x-original-user-id"),
     ("amqp_userId", "x-original-user-id"),
     ("CC", "x-original-CC"),

@@ -9,7 +9,7 @@ use std::{sync::Arc, time::Duration};
 use streambind_exchanges::{
     ExchangeType,
     declaration::{Arguments, Declaration, Exchange, Queue, binding},
-    headers::{DEATHS, EXPIRATION, RECEIVED_EXCHANGE, rename},
+    headers::{DEATHS, EXPIRATION, ORIGINAL_EXPIRATION, RECEIVED_EXCHANGE, rename},
 };
 use streambind_runtime::{
     HeaderValue, Headers,
@@ -58,7 +58,7 @@ impl Ladder {
         headers.insert(TO, self.address());
         headers.insert(FROM, from);
         // It would cut the wait short.
-        rename(headers, EXPIRATION, "x-original-expiration");
+        rename(headers, EXPIRATION, ORIGINAL_EXPIRATION);
         rename(headers, DEATHS, OWN_DEATHS);
         rungs
     }

@@ -9,7 +9,7 @@ use std::{
 use streambind_exchanges::headers::{DEATHS, EXPIRATION, RECEIVED_EXCHANGE, RECEIVED_ROUTING_KEY};
 use streambind_runtime::{HeaderValue, Headers, binder::Envelope};
 
-use super::{Firmness, Node};
+use super::{Firmness, Node, list};
 use crate::{
     queue::{Chores, DeadLetters, Death, Limit, Queue, Reason},
     run::detached,
@@ -98,8 +98,7 @@ impl Node {
             Reason::Expired => "expired",
             Reason::Overflow => "maxlen",
         };
-        let earlier =
-            if let Some(HeaderValue::List(list)) = headers.get(DEATHS) { &list[..] } else { &[] };
+        let earlier = list(headers, DEATHS);
         let as_table = |death: &HeaderValue| {
             if let HeaderValue::Map(death) = death { Some(death.clone()) } else { None }
         };
@@ -114,11 +113,7 @@ impl Node {
             .map(|index| deaths.remove(index))
             .unwrap_or_else(|| {
                 let mut death = Headers::from_iter(place);
-                let copies = if let Some(HeaderValue::List(keys)) = headers.get("CC") {
-                    &keys[..]
-                } else {
-                    &[]
-                };
+                let copies = list(headers, "CC");
                 death.insert("routing-keys", HeaderValue::List([&[key.into()], copies].concat()));
                 death.insert(
                     "time",

@@ -19,7 +19,7 @@ pub(crate) use delays::{Delayed, Way};
 use parking_lot::{Mutex, RwLock};
 use streambind_exchanges::headers::{EXPIRATION, PRIORITY};
 use streambind_runtime::{
-    HeaderValue,
+    HeaderValue, Headers,
     binder::{BinderError, Envelope},
 };
 pub(crate) use topology::Firmness;
@@ -103,12 +103,8 @@ impl Node {
         cx: &Context<'_>,
         wanted: impl Fn(&Queue) -> bool,
     ) -> Result<bool, Arc<Queue>> {
-        let copies =
-            ["CC", "BCC"].into_iter().filter_map(|name| match message.headers.get(name)? {
-                HeaderValue::List(keys) => Some(keys.iter().filter_map(HeaderValue::as_str)),
-                _ => None,
-            });
-        let keys = [key].into_iter().chain(copies.flatten());
+        let copies = ["CC", "BCC"].into_iter().flat_map(|name| list(&message.headers, name));
+        let keys = [key].into_iter().chain(copies.filter_map(HeaderValue::as_str));
         let mut queues = self.topology.read().route(exchange, keys, &message.headers).0;
         queues.retain(|queue| wanted(queue));
         message.headers.remove("BCC");
@@ -143,7 +139,8 @@ impl Node {
     pub(crate) async fn keep_time(&self) -> BinderError {
         loop {
             let changed = self.agenda.changed.notified();
-            if self.agenda.next().min(self.delays.next()) <= self.agenda.now() {
+            let (next, now) = (self.agenda.next().min(self.delays.next()), self.agenda.now());
+            if next <= now {
                 self.tick();
                 if let Err(error) = self.release_from_store().await {
                     return error;
@@ -151,8 +148,7 @@ impl Node {
                 tokio::task::yield_now().await;
                 continue;
             }
-            let next = self.agenda.next().min(self.delays.next());
-            let wait = Duration::from_nanos(next.saturating_sub(self.agenda.now()));
+            let wait = Duration::from_nanos(next - now);
             let wait = if self.store.is_some() { wait.min(GLANCE) } else { wait };
             tokio::select! {
                 () = changed => {}
@@ -167,6 +163,11 @@ impl Drop for Node {
     fn drop(&mut self) {
         let _ = self.close();
     }
+}
+
+/// Empty if the header is missing or is no list.
+fn list<'a>(headers: &'a Headers, name: &str) -> &'a [HeaderValue] {
+    if let Some(HeaderValue::List(items)) = headers.get(name) { items } else { &[] }
 }
 
 /// An error says why the message cannot be taken.
